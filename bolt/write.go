@@ -14,11 +14,11 @@ import (
 // itemTries is how often an item that fails with a plain error is written before its input fails.
 const itemTries = 3
 
-// destinationWriter sees the batches of one destination through to an outcome for each item.
+// A destinationWriter writes the batches of one destination, and retries until each item has an outcome.
 type destinationWriter[T any] struct {
 	*batcher[T]
 	queue   *queue[T]
-	subject string // of its problem
+	subject string // the subject of its problem in the task's status
 	hasSlot bool
 
 	hasProblem bool // the status shows its failure

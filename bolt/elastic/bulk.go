@@ -14,7 +14,7 @@ import (
 // maxSpare is the largest buffer that is kept for another request.
 const maxSpare = 2 * batchBytes
 
-// bulk is the memory of a bulk request and its reply, which is used again and again.
+// A bulk holds the reusable buffers of a bulk request and its reply.
 type bulk struct {
 	lines      []byte
 	compressed bytes.Buffer
@@ -31,8 +31,8 @@ type item struct {
 	} `json:"index"`
 }
 
-// send makes one request of the documents at some positions. Unless the whole request fails, it calls refused for
-// each position whose document was not stored.
+// send makes one bulk request with the documents at the given positions. Unless the whole request fails, it calls
+// refused for each position whose document was not stored.
 func (c *Client) send(ctx context.Context, docs []Document, at []int, refused func(i int, why *Error)) error {
 	b := c.spare.Get().(*bulk)
 	r := &request{method: http.MethodPost, path: c.bulkPath, contentType: "application/x-ndjson", gzipped: c.gzip}
@@ -62,7 +62,7 @@ func (c *Client) send(ctx context.Context, docs []Document, at []int, refused fu
 	return nil
 }
 
-// probe finds out whether bulk requests get through. No server stores its document, whose index's name is illegal.
+// probe checks whether bulk requests get through. Its document has an illegal index name, so no server stores it.
 func (c *Client) probe(ctx context.Context) error {
 	docs := []Document{{Index: "_topo-probe", ID: "probe", Source: []byte("{}")}}
 	if err := c.send(ctx, docs, []int{0}, func(int, *Error) {}); err != nil {
@@ -83,7 +83,7 @@ func (b *bulk) encode(docs []Document, at []int, version int64) []byte {
 	return b.lines
 }
 
-// compress has no errors to look at, since its level is valid and it writes to memory.
+// compress gzips the encoded lines. It cannot fail, since the level is valid and it writes to memory.
 func (b *bulk) compress() []byte {
 	if b.compressor == nil {
 		b.compressor, _ = gzip.NewWriterLevel(nil, gzip.BestSpeed)
@@ -95,8 +95,8 @@ func (b *bulk) compress() []byte {
 	return b.compressed.Bytes()
 }
 
-// allStored reports whether the reply is, byte for byte, the one that servers give when they have stored all of n
-// documents. Nearly every reply is, and so need not be decoded.
+// allStored reports whether the reply is, byte for byte, what a server returns after storing all n documents. Nearly
+// every reply is, and then needs no decoding.
 func allStored(reply []byte, n int) bool {
 	const created, replaced = `{"index":{"status":201}}`, `{"index":{"status":200}}`
 	const start, end = `{"items":[`, "]}"

@@ -54,8 +54,8 @@ func Open(cfg Config, log *slog.Logger) (*Client, error) {
 		nodes: len(nodes), prefix: nodes[0].EscapedPath(), timeout: timeout,
 		gzip: cfg.Gzip, prepare: cfg.Prepare, log: cmp.Or(log, slog.New(slog.DiscardHandler)),
 	}
-	// The server gives up on a missing shard before we give up on the server, so that its reason arrives.
-	// The filter keeps each item's status, without which the items that succeeded would vanish and positions shift.
+	// The server's time-out for a missing shard is shorter than ours, so that its reason reaches us. The filter keeps
+	// each item's status; without it, the successful items would vanish from the reply and the positions would shift.
 	c.bulkPath = fmt.Sprintf("/_bulk?timeout=%dms&filter_path=error,items.*.status,items.*.error",
 		(c.timeout / 2).Milliseconds())
 	c.spare.New = func() any { return new(bulk) }
@@ -142,7 +142,7 @@ func (c *Client) checkVersion(ctx context.Context, host string) error {
 	var reply bytes.Buffer
 	err := c.exchange(ctx, &request{method: http.MethodGet, path: "/"}, &reply)
 	if e, ok := errors.AsType[*Error](err); ok && e.Status != http.StatusUnauthorized && e.Status/100 == 4 {
-		// The version is not told to a user who may only write, nor by a server without the module that tells it.
+		// The version is hidden from a user who may only write, and on a server without the module that reports it.
 		return c.probe(ctx)
 	} else if err != nil {
 		return err

@@ -78,7 +78,7 @@ func (c Config) nodes() ([]*url.URL, error) {
 		case u.Path != nodes[0].Path:
 			err = errors.New("has another path than the first")
 		}
-		if err != nil { // a URL that is wrong may have its password anywhere, so it goes by its number
+		if err != nil { // a malformed URL may have its password anywhere, so name it by its number
 			return nil, fmt.Errorf("URL %d of %d %w", i+1, len(c.URLs), err)
 		}
 	}
@@ -109,7 +109,7 @@ func parseNode(text string) (*url.URL, error) {
 	return u, nil
 }
 
-// apiKey returns the key as its header wants it. The encoded form has no colon.
+// apiKey returns the key in the encoded form that the header needs. That form has no colon.
 func (c Config) apiKey() string {
 	key := strings.TrimSpace(c.APIKey)
 	if strings.Contains(key, ":") {

@@ -31,12 +31,12 @@ type Document struct {
 	Source []byte
 }
 
-// size is about what d adds to a request.
+// size returns about how many bytes d adds to a request.
 func (d Document) size() int {
 	return len(actionStart+actionMiddle+actionEnd) + 20 + len(d.Index) + len(d.ID) + len(d.Source) + 1
 }
 
-// object returns the source with nothing around it.
+// object returns the source without a byte order mark or surrounding white space.
 func (d Document) object() []byte {
 	return bytes.TrimSpace(bytes.TrimPrefix(d.Source, byteOrderMark))
 }
@@ -82,8 +82,8 @@ func tooDeep(object []byte) bool {
 	return depth > maxDepth
 }
 
-// checkIndex applies the server's rules for names. The server would read a name in <…> as date math, which depends on
-// the clock, and a fault in that fails the whole request.
+// checkIndex applies the server's rules for index names. It also rejects date math, a name in <…>, because that depends
+// on the clock and a mistake in it fails the whole request.
 func checkIndex(name string) error {
 	const illegal = `\/*?"<>|,#: `
 	var fault string

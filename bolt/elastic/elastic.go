@@ -4,10 +4,10 @@
 // confirmed that document. A tuple may be written more than once, so derive the index and the id from the tuple alone,
 // never from a clock or a counter. A replay then overwrites its own document.
 //
-// A failure is one of two kinds. A document that cannot be stored, such as one that conflicts with the mapping or
-// whose index is closed, becomes a dead letter, and its neighbours are written. Anything else is an outage or a fault
-// in the set-up, such as a full disk or a wrong password: the documents wait, the topology's status gives the cause,
-// and writing goes on when it is mended.
+// A failure is one of two kinds. A document that cannot be stored, such as one that conflicts with the mapping or whose
+// index is closed, becomes a dead letter, and its neighbours are written. Anything else is an outage or a fault in the
+// set-up, such as a full disk or a wrong password: the documents wait, the topology's status shows the cause, and
+// writing resumes when it is fixed.
 //
 // [Client] is the bolt's writer, and also makes any other call of the server's JSON API.
 package elastic
@@ -19,7 +19,8 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// Each request costs the server a sync of its log, and past a few megabytes a larger one only strains its heap.
+// Each request costs the server a sync of its log, so batches are large. Past a few megabytes, they only strain its
+// heap.
 const (
 	batchDocuments = 5000
 	batchBytes     = 4 << 20

@@ -48,8 +48,8 @@ type cause struct {
 	RootCause []cause `json:"root_cause"`
 }
 
-// refusal returns the error in a reply to a whole request. It quotes nothing of a reply in another form than the
-// server's: a proxy's page may repeat the request's headers.
+// refusal returns the error in the reply to a whole request. It quotes nothing from a reply that is not in the server's
+// format, because a proxy's error page may repeat the request's headers.
 func refusal(status int, reply []byte) *Error {
 	var body struct {
 		Error *cause `json:"error"`
@@ -76,7 +76,8 @@ func (c *cause) toError(status int) *Error {
 	return &Error{Status: status, Type: c.Type, Reason: reason}
 }
 
-// setUpFaults are words by which to know a fault of the cluster's that has the status and the type of a bad document.
+// setUpFaults are phrases that identify a fault of the cluster, although its status and type are those of a bad
+// document.
 var setUpFaults = []string{
 	"this action would add", // shards, past the cluster's limit
 	"documents in the",      // shard, or index, past Lucene's limit
@@ -85,12 +86,12 @@ var setUpFaults = []string{
 	"pipeline with id",
 }
 
-// blamesContent reports whether the refusal is of what was sent, so that to send it again is no use.
+// blamesContent reports whether the refusal is caused by the content that was sent, so that a retry would fail too.
 func (e *Error) blamesContent() bool {
 	if e.Type == "illegal_argument_exception" || e.Type == "validation_exception" {
 		own := e.Reason
 		if i := strings.IndexAny(own, `["'`); i >= 0 {
-			own = own[:i] // what follows may be the document's words, which must not hold up an index
+			own = own[:i] // the rest may quote the document, which must not be able to block an index
 		}
 		for _, words := range setUpFaults {
 			if strings.Contains(own, words) {
@@ -102,13 +103,13 @@ func (e *Error) blamesContent() bool {
 		e.Type == "fail_processor_exception"
 }
 
-// isBusy reports whether the server might take less. A full disk has the same status.
+// isBusy reports whether the server is overloaded, and might accept a smaller request. A full disk also gives 429.
 func isBusy(err error) bool {
 	e, ok := errors.AsType[*Error](err)
 	return ok && e.Status == http.StatusTooManyRequests && e.Type != "cluster_block_exception"
 }
 
-// outcome returns the result of a document that the server has refused by itself.
+// outcome returns the result for a document that the server has refused individually.
 func (e *Error) outcome(index string) error {
 	switch {
 	case e.Type == "index_closed_exception":

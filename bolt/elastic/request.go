@@ -22,8 +22,8 @@ type request struct {
 	contentType  string
 	gzipped      bool
 	body         []byte
-	// readers counts those of body that net/http has not closed. It may read on after a call has returned, and until
-	// it has done the memory must not be reused.
+	// readers counts the readers of body that net/http has not closed. net/http may keep reading after a call has
+	// returned, and the memory must not be reused until it has finished.
 	readers atomic.Int32
 }
 
@@ -43,8 +43,8 @@ func (b *bodyReader) Close() error {
 	return nil
 }
 
-// exchange sends r and leaves the answer in reply. While nodes fail it tries others, as many times as there are nodes.
-// The transport takes them in turn, and for a while leaves out one that could not be reached.
+// exchange sends r and stores the answer in reply. If a node fails it tries another, up to the number of nodes. The
+// transport uses the nodes in turn, and skips an unreachable one for a while.
 func (c *Client) exchange(ctx context.Context, r *request, reply *bytes.Buffer) error {
 	for try := 1; ; try++ {
 		err := c.attempt(ctx, r, reply)

@@ -7,11 +7,11 @@ import (
 	"time"
 )
 
-// versions numbers a client's bulk requests, so that a request that was given up cannot undo a later one if a slow node
-// carries it out after all: the server refuses a document whose version is below the stored one.
+// versions numbers a client's bulk requests. The server refuses a document whose version is below the stored one, so an
+// abandoned request that a slow node executes late cannot undo a later request.
 //
-// The numbers follow the clock, so that they go on rising after a restart. Nothing depends on clocks agreeing: a request
-// whose reply is read learns the stored version from the refusal, and is sent again with a higher one.
+// The numbers follow the clock, so that they keep rising after a restart. Clocks need not agree: when a live request is
+// refused, the client learns the stored version from the refusal, and sends the document again with a higher version.
 type versions struct {
 	mu   sync.Mutex
 	last int64
@@ -27,13 +27,14 @@ func (v *versions) next() int64 {
 // storedVersion is anchored at the end, because the reason starts with the document's id.
 var storedVersion = regexp.MustCompile(`current version \[(\d+)\] is higher than the one provided \[\d+\]$`)
 
-// catchUp reports whether a document was refused for its version, and if so makes the next one high enough.
+// catchUp reports whether a document was refused for its version, and if so raises the next version above the stored
+// one.
 func (v *versions) catchUp(why *Error) bool {
 	m := storedVersion.FindStringSubmatch(why.Reason)
 	if why.Type != "version_conflict_engine_exception" || m == nil {
 		return false
 	}
-	stored, err := strconv.ParseInt(m[1], 10, 63) // a larger one would leave no room to count on
+	stored, err := strconv.ParseInt(m[1], 10, 63) // 63 bits, to leave room for later versions
 	if err != nil {
 		return false
 	}

@@ -36,15 +36,15 @@ func (c *Client) Write(ctx context.Context, docs []Document) error {
 	return nil
 }
 
-// write is one call of Write. Its methods take the positions of some of its documents, in rising order.
+// A write is the state of one call of Write. Its methods take ascending positions in docs.
 type write struct {
 	client *Client
 	ctx    context.Context
 	docs   []Document
 	errs   bolt.ItemErrors // nil until something fails
 
-	accepted bool  // the server has taken a request, whatever it made of the documents
-	outage   error // once it is set, nothing more is sent, and it is the result of the rest
+	accepted bool  // the server has accepted a request, even if it refused the documents
+	outage   error // once set, nothing more is sent, and it is the result of all remaining documents
 }
 
 func (w *write) fail(err error, at ...int) {
@@ -125,7 +125,7 @@ func (w *write) attempt(at []int, wasBusy bool) (suspects []int) {
 	return nil
 }
 
-// send makes one request, and further ones for the documents whose stored versions turn out to be ahead of the client's.
+// send makes one request, and repeats it for the documents whose stored versions are ahead of the client's.
 func (w *write) send(at []int) error {
 	const maxTries = 4
 	for try := 1; ; try++ {
@@ -148,8 +148,8 @@ func (w *write) send(at []int) error {
 	}
 }
 
-// retryBusy sends again the documents that a request has left to a busy server: as they are while that gets some
-// stored, and then by halves, since a request can be larger than the server ever has room for.
+// retryBusy resends the documents that a busy server has turned away. It sends them together as long as some get
+// stored, and then in halves, because a request can be larger than the server will ever have room for.
 func (w *write) retryBusy(at []int, wasBusy bool) {
 	if w.errs == nil {
 		return
@@ -175,8 +175,8 @@ func (w *write) retryBusy(at []int, wasBusy bool) {
 	}
 }
 
-// condemn fails a document whose request was refused although it was alone there. That is its own fault only if
-// another request gets through: a proxy that is wrongly set up answers 400 to everything.
+// failAlone settles a document whose request was refused although it was the only document. The document is at fault
+// only if some other request gets through, because a misconfigured proxy answers 400 to everything.
 func (w *write) failAlone(i int, why *Error) {
 	if !w.accepted {
 		if err := w.client.probe(w.ctx); err != nil {
@@ -189,8 +189,8 @@ func (w *write) failAlone(i int, why *Error) {
 	w.fail(why.outcome(w.docs[i].Index), i)
 }
 
-// dropSuperseded counts as stored each waiting document that a later one has replaced. To send it again would bring
-// back the older version.
+// dropSuperseded treats a waiting document as stored if a later document with its id has been stored. Sending it again
+// would bring back the older content.
 func (w *write) dropSuperseded(at []int) {
 	if w.errs == nil || !slices.ContainsFunc(at, func(i int) bool { return topology.IsUnavailable(w.errs[i]) }) {
 		return

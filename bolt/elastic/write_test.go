@@ -141,7 +141,7 @@ func TestDocumentThatFailsWholeRequestsIsFoundAlone(t *testing.T) {
 	}
 }
 
-func TestServerThatRefusesEverythingCondemnsNothing(t *testing.T) {
+func TestServerThatRefusesEverythingDeadLettersNothing(t *testing.T) {
 	for _, c := range []struct {
 		status      int
 		reply, want string

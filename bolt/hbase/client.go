@@ -22,8 +22,8 @@ type Client struct {
 	log     *slog.Logger
 
 	clock   clusterClock
-	refusal atomic.Pointer[refusal] // the last one by Admit
-	scans   atomic.Int64            // how many are under way
+	refusal atomic.Pointer[refusal] // Admit's latest refusal
+	scans   atomic.Int64            // the number of scans in progress
 }
 
 // Open returns a Client that connects when it is first used, so it fails only

@@ -67,11 +67,10 @@ type TableSpec struct {
 	// names of all that exist. If it returns an error, the rows for that table
 	// fail permanently with it.
 	//
-	// Its consent is confirmed, and the table created, under a lock in
-	// ZooKeeper. So a limit that it puts on the number of tables holds across
-	// tasks, processes and restarts. It may be called concurrently, and more
-	// than once for a table. For two seconds after a refusal, it is first asked
-	// with the same names, so that a flood of refusals costs HBase nothing.
+	// Admit is asked again, and the table created, under a lock in ZooKeeper. So a limit on the number of tables holds
+	// across tasks, processes and restarts. Admit may be called concurrently, and more than once for a table. For two
+	// seconds after a refusal it is first called with the same list of names, so that a flood of refusals costs HBase
+	// nothing.
 	Admit func(table string, existing []string) error
 }
 

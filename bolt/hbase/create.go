@@ -31,7 +31,7 @@ func (c *Client) layoutForWrite(ctx context.Context, table string) (*remote.Layo
 		return nil, err
 	}
 	layout, err = c.cluster.Layout(ctx, table)
-	if errors.Is(err, ErrNoTable) { // whoever won the race to create it is not that far
+	if errors.Is(err, ErrNoTable) { // another client is creating it, and has not finished
 		return nil, remote.Transientf("table %s is still being created", table)
 	}
 	return layout, err
@@ -41,7 +41,7 @@ func (c *Client) admitAndCreate(ctx context.Context, table string) error {
 	if c.create.Admit == nil {
 		return c.createTable(ctx, table)
 	}
-	// A refusal needs no lock, and at a limit refusals come in floods.
+	// Ask without the lock first: a refusal needs none, and at a limit refusals come in floods.
 	if missing, err := c.admit(ctx, table); err != nil || !missing {
 		return err
 	}
@@ -65,18 +65,18 @@ func (c *Client) admit(ctx context.Context, table string) (missing bool, err err
 	return true, topology.Permanent(err)
 }
 
-// A refusal is the sorted names of the tables that existed when Admit refused another.
+// A refusal records the sorted names of the tables that existed when Admit refused a new one.
 type refusal struct {
 	existing []string
 	at       time.Time
 }
 
-const refusalLife = 2 * time.Second
+const refusalTTL = 2 * time.Second
 
-// refuseAgain returns Admit's refusal of a table that was missing a moment ago, without a call to HBase.
+// refuseAgain asks Admit about a table that was missing at a recent refusal, without a call to HBase.
 func (c *Client) refuseAgain(table string) error {
 	last := c.refusal.Load()
-	if last == nil || time.Since(last.at) > refusalLife {
+	if last == nil || time.Since(last.at) > refusalTTL {
 		return nil
 	}
 	if _, exists := slices.BinarySearch(last.existing, table); exists || c.cluster.Knows(table) {
@@ -93,7 +93,7 @@ func (c *Client) createTable(ctx context.Context, table string) error {
 		return nil
 	}
 	if e, ok := errors.AsType[*remote.Exception](err); ok {
-		if said := strings.ToLower(e.Message); strings.Contains(said, "compression") || strings.Contains(said, "codec") {
+		if message := strings.ToLower(e.Message); strings.Contains(message, "compression") || strings.Contains(message, "codec") {
 			return fmt.Errorf("cannot create table %s: HBase refuses compression %s; choose another, "+
 				"or install its codec on the servers (%w)", table, spec.compression(), e)
 		}

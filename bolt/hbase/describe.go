@@ -32,7 +32,7 @@ type Family struct {
 	TTL time.Duration
 }
 
-// Describe returns those of the tables that exist, or all tables if none is named.
+// Describe returns the named tables that exist, or all tables if none is named.
 func (c *Client) Describe(ctx context.Context, tables ...string) (found []Description, err error) {
 	var schemas []*pb.TableSchema
 	err = c.cluster.Retry(ctx, func() error {
@@ -48,8 +48,8 @@ func (c *Client) Describe(ctx context.Context, tables ...string) (found []Descri
 	return found, nil
 }
 
-// Alter lets change set a table's attributes and its families' TTL, and returns once every region has the result.
-// It holds the lock under which tables are created, so two clients never undo each other's changes.
+// Alter calls change to modify a table's attributes and its families' TTL, and returns once every region has the new
+// settings. It holds the lock under which tables are created, so two clients never undo each other's changes.
 func (c *Client) Alter(ctx context.Context, table string, change func(*Description)) error {
 	err := c.cluster.WithLock(ctx, func() error {
 		schemas, err := c.cluster.Schemas(ctx, table)

@@ -127,7 +127,7 @@ func TestRegionMovesToAnotherServer(t *testing.T) {
 	s.wantRows("a=1", "b=2")
 }
 
-func TestRowIsCondemnedOnlyAlone(t *testing.T) {
+func TestRowFailsPermanentlyOnlyAlone(t *testing.T) {
 	s := newScripted(t)
 	alone := false
 	s.set(func(call *rpcCall) reply {

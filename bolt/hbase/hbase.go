@@ -4,11 +4,9 @@
 // tuple once HBase has confirmed that row. It can create tables on first use,
 // split in advance and with a time to live and compression; see [TableSpec].
 //
-// A failure is one of two kinds. A row that HBase can never store, such as one
-// with a cell over 10 MiB, becomes a dead letter, and its neighbours are
-// written. Anything else is an outage or a fault in the set-up, such as a
-// disabled table or a missing family: the rows wait, the topology's status
-// gives the cause, and writing goes on when it is mended.
+// A failure is one of two kinds. A row that HBase can never store, such as one with a cell over 10 MiB, becomes a dead
+// letter, and its neighbours are written. Anything else is an outage or a fault in the set-up, such as a disabled table
+// or a missing family: the rows wait, the topology's status shows the cause, and writing resumes when it is fixed.
 //
 // A tuple may be written more than once, so derive its key from the tuple alone,
 // never from a clock or a counter. A replay then overwrites its own row.

@@ -14,14 +14,13 @@ import (
 
 const (
 	maxKey    = math.MaxInt16 // its length is stored in two signed bytes
-	maxFamily = math.MaxInt8  // and this one's in one
+	maxFamily = math.MaxInt8  // its length is stored in one signed byte
 	maxName   = 255           // a table and a namespace are each a folder
 	maxCell   = 10 << 20      // a stock server's hbase.server.keyvalue.maxsize
 	maxRow    = 64 << 20      // well under the size at which a server hangs up on a call
 )
 
-// lastTime is the latest stamp. Past it lie overflow, and the value that tells
-// HBase to use its own clock.
+// lastTime is the latest timestamp that is written. Later ones could overflow, or equal remote.ServerTime.
 var lastTime = time.Date(9999, time.December, 31, 23, 59, 59, 999e6, time.UTC)
 
 // A Row is a set of cells under one key of one table. Writing it adds or
@@ -41,8 +40,8 @@ type Row struct {
 	// Stamp, unless it is zero, is the cells' exact stamp, whatever Time is. A
 	// row that is written again with the Time that a scan gave keeps its age.
 	Stamp time.Time
-	// Withdraw, unless it is zero, first deletes the values of these cells that
-	// have exactly this stamp. One in the future would otherwise hide the write.
+	// Withdraw, unless it is zero, first deletes the values of these cells that have exactly this stamp. Use it to
+	// replace a value with a stamp in the future, which would otherwise hide the write.
 	Withdraw time.Time
 }
 
@@ -70,7 +69,7 @@ func (c *Cell) size(key []byte) int {
 	return remote.CellOverhead + len(key) + len(c.Family) + len(c.Qualifier) + len(c.Value)
 }
 
-// check returns why HBase could never store the row, its table's name aside.
+// check returns why HBase could never store the row. It does not check the table's name.
 func (r *Row) check() error {
 	if err := r.checkKey(); err != nil {
 		return err
@@ -101,8 +100,8 @@ func (r *Row) checkKey() error {
 	return nil
 }
 
-// addTo adds the row to a call. The server stamps it unless its Time is ahead of now, so that of two writes the later
-// wins whatever the writers' clocks say.
+// addTo adds the row to a call. The server assigns the timestamp unless the row's Time is after now, so that the later
+// of two writes wins even if the writers' clocks differ.
 func (r *Row) addTo(puts *remote.Puts, now time.Time) {
 	stamp := int64(remote.ServerTime)
 	switch {
@@ -143,7 +142,7 @@ func checkTableName(table string) error {
 	if !qualified {
 		namespace, name = remote.DefaultNamespace, table
 	}
-	// HBase judges UTF-16 units, and so refuses every letter that takes two.
+	// HBase checks UTF-16 code units, and so refuses every letter that needs two.
 	word := func(r rune) bool {
 		return r == '_' || r <= math.MaxUint16 && (unicode.IsLetter(r) || unicode.IsDigit(r))
 	}
@@ -175,7 +174,7 @@ func canonical(table string) string {
 	return table
 }
 
-// millis returns t as a stamp, held within what HBase can store.
+// millis returns t as a timestamp, clamped to what HBase can store.
 func millis(t time.Time) int64 {
 	switch seconds := t.Unix(); {
 	case seconds < 0:

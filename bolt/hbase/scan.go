@@ -48,9 +48,8 @@ type ScanSpec struct {
 // between pages. So a scan may be read as slowly as the caller likes, and goes
 // on through splits and moves. It is no snapshot: it may see later writes.
 //
-// All the scans of a Client together hold about 32 MiB, though each holds at
-// least 8 KiB or one row. If HBase is away, a scan fails within a few times
-// [Config.Timeout].
+// All the scans of a Client together hold about 32 MiB, though each holds at least 8 KiB or one row. If HBase is down,
+// a scan fails within a few times [Config.Timeout].
 func (c *Client) Scan(ctx context.Context, spec ScanSpec) iter.Seq2[Row, error] {
 	return func(yield func(Row, error) bool) {
 		c.scans.Add(1)
@@ -93,7 +92,7 @@ func (c *Client) scan(ctx context.Context, spec ScanSpec, yield func(Row) bool) 
 	return nil
 }
 
-// readPage reads about size bytes from start on, and says where that region ends.
+// readPage reads about size bytes from the key start, and also returns the end key of that region.
 func (c *Client) readPage(ctx context.Context, spec ScanSpec, start []byte, size int64,
 ) (page remote.Page, regionStop []byte, err error) {
 	scan := &pb.Scan{
@@ -127,8 +126,7 @@ func (c *Client) readPage(ctx context.Context, spec ScanSpec, start []byte, size
 	return page, regionStop, err
 }
 
-// row converts a row's cells. Rows are mostly alike, so it takes the names from
-// the row before where it can, and saves allocating them.
+// row converts a row's cells. Rows mostly have the same columns, so it reuses the previous row's name strings.
 func (s *ScanSpec) row(cells []remote.Cell, before []Cell) Row {
 	row := Row{Table: s.Table, Key: cells[0].Row}
 	if !s.KeysOnly {

@@ -100,8 +100,8 @@ func (w *write) validByTable() map[string][]int {
 	return tables
 }
 
-// toTable writes rows to one table, follows regions that move or split, and
-// leaves each failure in its final form.
+// toTable writes rows to one table, and retries while regions move or split. It marks each remaining failure as
+// permanent or as an outage.
 func (w *write) toTable(ctx context.Context, table string, all []int) {
 	todo := all
 	_ = w.client.cluster.Retry(ctx, func() error { // the rows keep their own errors
@@ -156,7 +156,7 @@ func (w *write) toRegion(ctx context.Context, region *remote.Region, positions [
 	for len(positions) > 0 {
 		n, err := w.call(ctx, region, positions)
 		if err != nil && !blamesRow(err) {
-			w.set(positions, err) // further calls would only wait for the same
+			w.set(positions, err) // further calls would only fail in the same way
 			return
 		}
 		bisect.Halves(w.suspects(positions[:n]), func(half []int) []int {
@@ -179,8 +179,8 @@ func (w *write) suspects(sent []int) []int {
 	return blamed
 }
 
-// call sends the first n rows, as many as fit in one call. Its error is that of
-// the call as a whole.
+// call sends as many of the leading rows as fit in one call, and returns their number. Its error is that of the whole
+// call.
 func (w *write) call(ctx context.Context, region *remote.Region, positions []int) (n int, err error) {
 	puts, now := remote.NewPuts(region), w.now.Add(time.Since(w.began))
 	for ; n < min(len(positions), callRows) && puts.Size() < callBytes; n++ {
@@ -202,8 +202,8 @@ func (w *write) call(ctx context.Context, region *remote.Region, positions []int
 	return n, err
 }
 
-// keepOrder passes the error of a row that will be sent again to the stored
-// rows that follow it under the same key, so that they are sent again after it.
+// keepOrder copies the error of a row that will be retried to the later stored rows with the same key, so that they are
+// written again after it.
 func (w *write) keepOrder(positions []int) {
 	var waiting map[string]error
 	for _, i := range positions {
@@ -251,7 +251,7 @@ func blamesRow(err error) bool {
 	return false
 }
 
-// explain puts a failure to write row in the user's terms.
+// explain turns a failure to write row into a message for the user.
 func explain(err error, row *Row) error {
 	if e, ok := errors.AsType[*remote.Exception](err); ok && e.Class == "NoSuchColumnFamilyException" {
 		for _, cell := range row.Cells {

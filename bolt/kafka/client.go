@@ -14,7 +14,7 @@ import (
 
 var errNoTopic = errors.New("does not exist")
 
-// A client is a librdkafka producer, with one goroutine that takes its errors. Its errors are in words.
+// A client is a librdkafka producer, with one goroutine that receives its error events.
 type client struct {
 	*rdkafka.Producer
 	admin      *rdkafka.AdminClient // shares the producer's connections
@@ -22,11 +22,11 @@ type client struct {
 	trace      trace
 	brokers    string
 	idempotent bool
-	broken     atomic.Bool   // it must be replaced: it has had a fatal error, or retries a batch that cannot succeed
+	broken     atomic.Bool   // the client must be replaced: it had a fatal error, or retries a batch that cannot succeed
 	eventsDone chan struct{} // closed after the last event
 
-	away     atomic.Pointer[error] // why the last call for metadata found no broker, if it did not
-	awaiting sync.Mutex            // held by the caller that waits for one meanwhile
+	unreachable atomic.Pointer[error] // set while the last metadata request reached no broker
+	awaiting    sync.Mutex            // held by the one caller that waits for a broker meanwhile
 }
 
 // newClient returns at once, and connects in the background.
@@ -73,9 +73,9 @@ func (c *client) missing(topic string) error {
 	return fmt.Errorf("topic %q %w at %s: create it, or correct its name", topic, errNoTopic, c.brokers)
 }
 
-// explain puts in words an error about a topic that is no record's fault.
+// explain turns an error about a topic, rather than about a record, into a message that says what to do.
 func (c *client) explain(topic string, err error) error {
-	if fatal := c.GetFatalError(); fatal != nil { // after it, records and calls fail without a cause of their own
+	if fatal := c.GetFatalError(); fatal != nil { // after a fatal error, other errors do not name the cause
 		err = fatal
 	}
 	switch kafkaconf.CodeOf(err) {

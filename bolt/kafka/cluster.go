@@ -1,7 +1,7 @@
 package kafka
 
-// This file has the client's questions to the brokers. None goes to the controller, which may be away while every
-// leader is well. That rules out librdkafka's DescribeTopics and DescribeCluster.
+// This file has the client's metadata and admin requests. None goes to the controller, which may be down while every
+// leader is up. That rules out librdkafka's DescribeTopics and DescribeCluster.
 
 import (
 	"context"
@@ -16,16 +16,16 @@ import (
 	"github.com/topo/topo/internal/kafkaconf"
 )
 
-// callTimeout bounds each question to the brokers.
+// callTimeout bounds each request to the brokers.
 const callTimeout = 5 * time.Second
 
-// metadata asks any broker about one topic, or about all if topic is nil. Asking for one has the producer look it up
-// afresh, and has the brokers create it if they and the client's properties allow.
+// metadata asks any broker about one topic, or about all if topic is nil. A request for one topic also refreshes the
+// producer's cache, and creates the topic if the brokers and the client's properties allow that.
 //
-// While no broker is connected, one caller waits for the brokers and the others fail at once. Each that waits takes a
-// thread, which librdkafka wakes at every attempt to connect, and there can be a caller for each topic.
+// While no broker is connected, one caller waits and the others fail at once. There can be a caller for each topic, and
+// each waiting caller would occupy a thread that librdkafka wakes at every attempt to connect.
 func (c *client) metadata(ctx context.Context, topic *string) (*rdkafka.Metadata, error) {
-	if cause := c.away.Load(); cause != nil {
+	if cause := c.unreachable.Load(); cause != nil {
 		if !c.awaiting.TryLock() {
 			return nil, *cause
 		}
@@ -39,7 +39,7 @@ func (c *client) metadata(ctx context.Context, topic *string) (*rdkafka.Metadata
 		switch {
 		case err == nil && reply.OriginatingBroker.ID >= 0:
 			c.monitor.Clear()
-			c.away.Store(nil)
+			c.unreachable.Store(nil)
 			return reply, nil
 		case err == nil: // over a bootstrap connection, which librdkafka is about to drop
 			err = errors.New("no broker answers at the address that it advertises")
@@ -49,40 +49,40 @@ func (c *client) metadata(ctx context.Context, topic *string) (*rdkafka.Metadata
 		if !wait.Sleep(ctx, 10*time.Millisecond) {
 			cause := c.monitor.Explain(err)
 			if kafkaconf.CodeOf(err) == rdkafka.ErrTransport {
-				c.away.Store(&cause)
+				c.unreachable.Store(&cause)
 			}
 			return nil, cause
 		}
 	}
 }
 
-// A description is one broker's account of a topic.
-type description struct {
+// A topicMetadata is one broker's metadata for a topic.
+type topicMetadata struct {
 	topic      string
 	partitions []rdkafka.PartitionMetadata
 	brokers    []rdkafka.BrokerMetadata
-	from       int32 // the broker that gave it
+	from       int32 // the broker that replied
 }
 
-// describe looks a topic up, which may create it. It wraps errNoTopic until the topic exists.
-func (c *client) describe(ctx context.Context, topic string) (description, error) {
+// describe requests a topic's metadata, which may create the topic. Its error wraps errNoTopic until the topic exists.
+func (c *client) describe(ctx context.Context, topic string) (topicMetadata, error) {
 	reply, err := c.metadata(ctx, &topic)
 	if err != nil {
-		return description{}, err
+		return topicMetadata{}, err
 	}
 	t := reply.Topics[topic]
 	switch code := t.Error.Code(); {
 	case code != rdkafka.ErrNoError && code != rdkafka.ErrLeaderNotAvailable:
-		return description{}, c.explain(topic, t.Error)
+		return topicMetadata{}, c.explain(topic, t.Error)
 	case len(t.Partitions) == 0: // it is being created
-		return description{}, c.missing(topic)
+		return topicMetadata{}, c.missing(topic)
 	}
-	return description{topic, t.Partitions, reply.Brokers, reply.OriginatingBroker.ID}, nil
+	return topicMetadata{topic, t.Partitions, reply.Brokers, reply.OriginatingBroker.ID}, nil
 }
 
-// askLeaders returns nil if each partition's leader answers for it. A new topic is listed a moment before they do, and
-// a broker that has crashed is listed for some seconds more.
-func (c *client) askLeaders(ctx context.Context, d description) error {
+// askLeaders returns nil if each partition's leader answers an offset request. Metadata alone is not enough: it lists a
+// new topic just before its leaders are ready, and a crashed broker for some seconds after the crash.
+func (c *client) askLeaders(ctx context.Context, d topicMetadata) error {
 	request := map[rdkafka.TopicPartition]rdkafka.OffsetSpec{}
 	for _, p := range d.partitions {
 		if p.Leader < 0 {
@@ -99,7 +99,7 @@ func (c *client) askLeaders(ctx context.Context, d description) error {
 		if info.Error.Code() != rdkafka.ErrNoError {
 			return c.explain(d.topic, info.Error)
 		}
-		answered[p.Partition] = info.Offset >= 0 // a leader that is away gives OffsetInvalid, and no error
+		answered[p.Partition] = info.Offset >= 0 // an unreachable leader gives OffsetInvalid, and no error
 	}
 	for _, p := range d.partitions {
 		if !answered[p.ID] {
@@ -111,7 +111,7 @@ func (c *client) askLeaders(ctx context.Context, d description) error {
 }
 
 // broker names a broker for the user.
-func (d description) broker(id int32) string {
+func (d topicMetadata) broker(id int32) string {
 	for _, b := range d.brokers {
 		if b.ID == id {
 			return fmt.Sprintf("broker %d at %s:%d", id, b.Host, b.Port)
@@ -120,22 +120,23 @@ func (d description) broker(id int32) string {
 	return fmt.Sprint("broker ", id)
 }
 
-// A configuration is the settings of a topic and of a broker. Either is nil if the broker does not tell: many a client
-// is not allowed to ask.
+// A configuration is the settings of a topic and of a broker. Either map is nil if the broker does not return it,
+// because many clients are not authorised to ask.
 type configuration struct {
 	topic, broker map[string]string
 	before011     bool // some broker is older than Kafka 0.11, whose record format brought headers and idempotence
 }
 
-// configuration asks the broker that gave d, whose topic may be empty. librdkafka sends a request for a topic's settings
-// to the controller, unless the request also names a broker.
-func (c *client) configuration(ctx context.Context, d description) (configuration, error) {
+// configuration requests the settings from the broker that returned d, whose topic may be empty. librdkafka sends a
+// request for a topic's settings to the controller, unless the request also names a broker.
+func (c *client) configuration(ctx context.Context, d topicMetadata) (configuration, error) {
 	resources := []rdkafka.ConfigResource{{Type: rdkafka.ResourceBroker, Name: strconv.Itoa(int(d.from))}}
 	if d.topic != "" {
 		resources = append(resources, rdkafka.ConfigResource{Type: rdkafka.ResourceTopic, Name: d.topic})
 	}
 	reply, err := c.admin.DescribeConfigs(ctx, resources, rdkafka.SetAdminRequestTimeout(callTimeout))
-	// The request came with 0.11, but some later services lack it too. The trace knows better, though it may lag.
+	// DescribeConfigs came with Kafka 0.11, but some later services lack it too. The trace is more reliable, though it
+	// may lag.
 	old, known := c.trace.hasOldBroker(d.brokers)
 	found := configuration{before011: old || !known && kafkaconf.CodeOf(err) == rdkafka.ErrUnsupportedFeature}
 	if err != nil && !known && !found.before011 {
@@ -158,10 +159,10 @@ func (c *client) configuration(ctx context.Context, d description) (configuratio
 	return found, nil
 }
 
-// whyUnconfirmed says why a round has no reports. librdkafka retries in silence.
+// whyUnconfirmed finds out why a round has no delivery reports, since librdkafka retries silently.
 func (c *client) whyUnconfirmed(ctx context.Context, topic string, r *round) error {
 	asking := ctx
-	if c.monitor.Cause() != nil { // it is enough to learn whether that is one broker's trouble or the cluster's
+	if c.monitor.Cause() != nil { // a connection has failed, so just learn whether one broker or all are down
 		var cancel context.CancelFunc
 		asking, cancel = context.WithTimeout(ctx, time.Second)
 		defer cancel()

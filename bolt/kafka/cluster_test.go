@@ -20,9 +20,9 @@ import (
 // A gate is the listener of a broker that can be taken away while the cluster still lists it.
 type gate struct {
 	net.Listener
-	mu    sync.Mutex
-	away  bool
-	conns []net.Conn
+	mu          sync.Mutex
+	unreachable bool
+	conns       []net.Conn
 }
 
 func (g *gate) Accept() (net.Conn, error) {
@@ -31,17 +31,17 @@ func (g *gate) Accept() (net.Conn, error) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.conns = append(g.conns, conn)
-		if g.away {
+		if g.unreachable {
 			conn.Close()
 		}
 	}
 	return conn, err
 }
 
-func (g *gate) setAway(away bool) {
+func (g *gate) setAway(unreachable bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.away = away
+	g.unreachable = unreachable
 	for _, conn := range g.conns {
 		conn.Close()
 	}

@@ -23,8 +23,8 @@ type Config struct {
 	// The default is the murmur2 hash of the key, as in Java.
 	Partitioner func(r Record, partitions int) int
 
-	// Admit, if set, is asked before the brokers are, for a topic that does not exist: they may create it on first use.
-	// It is given the names of those that do. If it returns an error, the topic's records are dead letters.
+	// Admit, if set, decides whether a missing topic may be used, before the brokers get the chance to create it. It
+	// receives the names of the existing topics. If it returns an error, the topic's records become dead letters.
 	Admit func(topic string, existing []string) error
 
 	// FlushAfter is the longest that a record waits for its batch to fill while the bolt is busy. The default is 1 s.

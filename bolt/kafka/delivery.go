@@ -9,14 +9,14 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// A delivery is a record on its way. It keeps its state from one Write to the next.
+// A delivery is a record that is being written. It keeps its state from one Write to the next.
 type delivery struct {
 	Record
 	size      int
 	partition int32 // chosen before each sending
 	settled   bool
-	// err is the verdict of its report, or errNoReport, while it is in a round. Once it is settled, err is its outcome:
-	// nil or Permanent.
+	// While the delivery is in a round, err is the error of its delivery report, or errNoReport. Once it is settled,
+	// err is its outcome: nil or a permanent error.
 	err error
 }
 
@@ -29,8 +29,7 @@ func (d *delivery) refuse(why string) {
 		d.Topic, d.size, why)))
 }
 
-// A deliveryPool saves an allocation for each record. Deliveries come back a batch at a time, on any goroutine, and are
-// given out on the task's.
+// A deliveryPool saves an allocation for each record. Any goroutine may call put, but only the task's calls get.
 type deliveryPool struct {
 	batches sync.Pool // of *[]*delivery
 	spare   []*delivery
@@ -49,7 +48,7 @@ func (p *deliveryPool) get() *delivery {
 	return d
 }
 
-// put takes back a batch that has been written whole.
+// put recycles a batch whose records have all been written.
 func (p *deliveryPool) put(batch []*delivery) {
 	for _, d := range batch {
 		*d = delivery{}

@@ -29,12 +29,12 @@ func fake(t *testing.T, opts ...kfake.Opt) (*kfake.Cluster, Config) {
 }
 
 // refuse answers each produce request for which judge returns an error. librdkafka sends one batch in each.
-func refuse(cluster *kfake.Cluster, judge func(batch []byte) *kerr.Error) {
+func refuse(cluster *kfake.Cluster, applyReports func(batch []byte) *kerr.Error) {
 	cluster.ControlKey(kmsg.Produce.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
 		cluster.KeepControl()
 		request := r.(*kmsg.ProduceRequest)
 		topic := request.Topics[0]
-		verdict := judge(topic.Partitions[0].Records)
+		verdict := applyReports(topic.Partitions[0].Records)
 		if verdict == nil {
 			return nil, nil, false
 		}
@@ -57,10 +57,10 @@ func TestRefusalsThatAreNoRecordsFault(t *testing.T) {
 	} {
 		t.Run(verdict.Message, func(t *testing.T) {
 			cluster, cfg := fake(t)
-			cfg.Properties = map[string]string{"linger.ms": "200"} // one batch a partition, which the mending cannot split
-			var mended atomic.Bool
+			cfg.Properties = map[string]string{"linger.ms": "200"} // one batch a partition, which the fix cannot split
+			var fixed atomic.Bool
 			refuse(cluster, func([]byte) *kerr.Error {
-				if mended.Load() {
+				if fixed.Load() {
 					return nil
 				}
 				return verdict
@@ -70,14 +70,14 @@ func TestRefusalsThatAreNoRecordsFault(t *testing.T) {
 			if s.acked() > 0 {
 				t.Errorf("%d records were acked without a report", s.acked())
 			}
-			mended.Store(true)
+			fixed.Store(true)
 			s.send(numbered(500, 1000)...).expect()
 			checkNumbered(t, peerOf(t, cfg.Brokers).read("t"), 1000)
 		})
 	}
 }
 
-func TestALimitThatTheBrokerDoesNotTell(t *testing.T) {
+func TestALimitThatTheBrokerDoesNotReport(t *testing.T) {
 	cluster, cfg := fake(t)
 	refuse(cluster, func(batch []byte) *kerr.Error {
 		if len(batch) > 5000 {

@@ -11,7 +11,7 @@ import (
 	"github.com/topo/topo/internal/kafkaconf"
 )
 
-// refusals are the verdicts on a batch that some record in it has caused.
+// refusals lists the errors for a batch that one of its records has caused, with the reason for the dead letter.
 var refusals = map[rdkafka.ErrorCode]string{
 	rdkafka.ErrMsgSizeTooLarge:        "it is too large for the topic's max.message.bytes",
 	rdkafka.ErrRecordListTooLarge:     "it is too large for the topic's segment.bytes",
@@ -22,19 +22,20 @@ var refusals = map[rdkafka.ErrorCode]string{
 		"compacted topic",
 }
 
-// errWithdrawn says that a round can be judged once the client has been replaced.
-var errWithdrawn = errors.New("the round is withdrawn")
+// errNeedsNewClient says that a round can be resolved only after its client has been replaced.
+var errNeedsNewClient = errors.New("the round needs a new client")
 
-// await waits for a round's reports, or says why they have not come.
+// await waits for a round's delivery reports, or returns why they have not arrived.
 //
-// A batch that the broker calls corrupt never gets one, since librdkafka retries it, and only closing the client takes
-// it back. The round's other batches first get their time, so that none is written without its report being seen.
+// A batch that the broker calls corrupt never gets a report, because librdkafka retries it until the client is closed.
+// If the round has several records, await first waits for the stall time-out, so that no other batch is written without
+// its report being seen.
 func (w *writer) await(ctx context.Context, t *topic, r *round) error {
-	var condemned chan struct{}
+	var corrupt chan struct{}
 	if len(r.records) == 1 {
-		condemned = r.condemned
+		corrupt = r.corrupt
 	}
-	stalled := time.After(w.patience)
+	stalled := time.After(w.stallTimeout)
 	for waiting := true; waiting; {
 		if r.collect() {
 			return nil
@@ -44,15 +45,15 @@ func (w *writer) await(ctx context.Context, t *topic, r *round) error {
 			r.take(report)
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-condemned:
+		case <-corrupt:
 			waiting = false
 		case <-stalled:
 			waiting = false
 		}
 	}
-	if r.isCondemned() {
+	if r.isCorrupt() {
 		w.client.broken.Store(true)
-		return errWithdrawn
+		return errNeedsNewClient
 	}
 	return w.diagnose(ctx, t, r)
 }
@@ -76,12 +77,12 @@ func (w *writer) diagnose(ctx context.Context, t *topic, r *round) error {
 	return nil
 }
 
-// judge settles the records of a round that is done, or whose client is closed, and makes the others unsent again. It
-// returns the first failure that is no record's fault.
+// applyReports ends a round that has all its reports, or whose client is closed. It settles the records that were
+// written or refused, and leaves the others to be sent again. It returns the first failure that is no record's fault.
 //
-// A refusal condemns only a record that was alone. One that hits a round of several shows that the topic's rules are not
-// as they were thought to be, so the next round is smaller.
-func (w *writer) judge(t *topic, r *round) (outage error) {
+// A refusal is permanent only for a record that was sent alone. The refusal of several records shows that the cached
+// rules of the topic are wrong, so the next round is smaller.
+func (w *writer) applyReports(t *topic, r *round) (outage error) {
 	r.collect()
 	r.client.trace.rounds.Delete(t.name)
 	t.round = nil
@@ -90,19 +91,19 @@ func (w *writer) judge(t *topic, r *round) (outage error) {
 		if d.err == nil {
 			d.settle(nil)
 			if alone && d.Key == nil {
-				t.rules.doubtsKeyless = false
+				t.rules.mayNeedKey = false
 			}
 			continue
 		}
 		code := kafkaconf.CodeOf(d.err)
 		if errors.Is(d.err, errNoReport) {
-			if !r.isCondemned() {
+			if !r.isCorrupt() {
 				continue // whether it was written is unknown
 			}
 			code = rdkafka.ErrInvalidMsg
 		}
-		forItsKey := code == rdkafka.ErrInvalidMsg && d.Key == nil && !t.told
-		t.rules.doubtsKeyless = t.rules.doubtsKeyless || forItsKey
+		lacksKey := code == rdkafka.ErrInvalidMsg && d.Key == nil && !t.hasSettings
+		t.rules.mayNeedKey = t.rules.mayNeedKey || lacksKey
 		switch why, isRefusal := refusals[code]; {
 		case !isRefusal:
 			if outage == nil {
@@ -110,20 +111,20 @@ func (w *writer) judge(t *topic, r *round) (outage error) {
 			}
 		case alone:
 			d.refuse(why)
-			if forItsKey {
+			if lacksKey {
 				t.refusedKeyless = time.Now()
 			}
 		default:
-			refused, t.seen = true, time.Time{}
+			refused, t.loadedAt = true, time.Time{}
 			if code == rdkafka.ErrMsgSizeTooLarge || code == rdkafka.ErrRecordListTooLarge {
 				t.rules.maxBytes = min(t.rules.maxBytes, min(r.bytes, w.batchBytes)/2)
 			}
 		}
 	}
 	if refused {
-		t.most = max(1, len(r.records)/2)
+		t.maxRecords = max(1, len(r.records)/2)
 	} else {
-		t.most = min(2*t.most, maxBatch)
+		t.maxRecords = min(2*t.maxRecords, maxBatch)
 	}
 	if outage == nil {
 		w.client.monitor.Clear()

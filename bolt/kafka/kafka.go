@@ -6,14 +6,15 @@
 // The records that one task sends to one partition keep their order, also across an outage. To keep the order of a key
 // with several tasks, feed the bolt by [topology.Fields].
 //
-// Absent brokers, a missing or forbidden topic and refused credentials make records wait, in bounded memory, and the
-// task's status shows the cause under the topic's name. Other topics go on. A record that Kafka refuses for what it is,
-// such as one over the topic's size limit, becomes a dead letter, and its neighbours are written once.
+// Unreachable brokers, a missing or forbidden topic and refused credentials make records wait, in bounded memory, and
+// the task's status shows the cause under the topic's name. Other topics continue. A record that Kafka refuses for its
+// content, such as one over the topic's size limit, becomes a dead letter, and its neighbours are written once.
 package kafka
 
 // The bolt is a bolt.Batch with one destination for each topic. Its writer (write.go) hands a batch to librdkafka
-// (client.go) in rounds (round.go), which it cuts by what it knows of the topic (topic.go), and judges by their reports
-// (judge.go). What it knows comes from the brokers (cluster.go) and from librdkafka's log (trace.go).
+// (client.go) in rounds (round.go). The topic's cached rules (topic.go) decide which records share a round, and the
+// delivery reports decide each record's outcome (reports.go). The rules come from the brokers (cluster.go) and from
+// librdkafka's debug log (trace.go).
 
 import (
 	"context"
@@ -104,7 +105,7 @@ func (c *client) check(ctx context.Context, topic string, mayCreate bool) error 
 	if err != nil {
 		return err
 	}
-	found, err := c.configuration(ctx, description{brokers: all.Brokers, from: all.OriginatingBroker.ID})
+	found, err := c.configuration(ctx, topicMetadata{brokers: all.Brokers, from: all.OriginatingBroker.ID})
 	if err == nil {
 		err = c.checkIdempotence(found)
 	}
@@ -121,8 +122,8 @@ func (c *client) check(ctx context.Context, topic string, mayCreate bool) error 
 	return err
 }
 
-// ClusterID returns the id of the cluster at cfg's Brokers. It tells whether two lists of brokers lead to one cluster.
-// It is empty before Kafka 0.10.1. The Properties may be a consumer's.
+// ClusterID returns the id of the cluster at cfg's Brokers, which shows whether two lists of brokers lead to the same
+// cluster. The id is empty before Kafka 0.10.1. The Properties may be a consumer's.
 func ClusterID(ctx context.Context, cfg Config) (id string, err error) {
 	err = inspect(ctx, cfg, "enable.idempotence", func(c *client) error {
 		if _, err := c.metadata(ctx, nil); err != nil {

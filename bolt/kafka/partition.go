@@ -26,16 +26,17 @@ func javaPartition(key []byte, partitions int) int {
 	return int((h ^ h>>15) & math.MaxInt32 % uint32(partitions))
 }
 
-// byPartition returns the records with each partition's together and in their order, or as they are if librdkafka is to
-// choose a partition for one.
+// byPartition groups the records by partition, keeping each partition's order. It returns them unchanged if librdkafka
+// is to choose the partition of any record.
 //
-// librdkafka sends a request for each partition whenever linger.ms has passed, and requests are what a broker spends
-// most on. Records that alternate between partitions would take several small ones for each, in place of one.
+// librdkafka sends a request for each partition whenever linger.ms has passed, and a broker's cost is mostly per
+// request. Records that alternate between partitions would take several small requests for each partition instead of
+// one.
 func byPartition(records []*delivery, partitions int) []*delivery {
 	if partitions == 1 || len(records) <= partitions {
 		return records
 	}
-	next := make([]int, partitions+1) // in the end, where each partition's next record goes
+	next := make([]int, partitions+1) // after the two loops, the index of each partition's next record
 	for _, d := range records {
 		if d.partition == rdkafka.PartitionAny {
 			return records

@@ -35,8 +35,8 @@ var reserved = kafkaconf.Reserved{
 	"log.queue":                  "librdkafka's log goes to the topology's",
 }
 
-// userProperties returns those that are passed on, each under one name. Of two names, librdkafka's own counts, since
-// the other may have come from a Java client's file.
+// userProperties returns the properties that are passed to librdkafka, under their canonical names. If a property is
+// set under two names, librdkafka's own name wins, because the other may come from a Java client's file.
 func (c Config) userProperties() map[string]string {
 	p := map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(c.Properties)) {
@@ -67,10 +67,10 @@ func (c Config) hashesLikeJava() bool {
 
 const javaPartitioner = "murmur2_random"
 
-// createTopics is the property by which a client asks the brokers to create a topic that it misses.
+// createTopics is the property by which a client asks the brokers to create a missing topic.
 const createTopics = "allow.auto.create.topics"
 
-// properties returns the settings of a client: the bolt's defaults, then the user's, then what must be so.
+// properties returns the settings of a client: the bolt's defaults, then the user's, then those that the bolt requires.
 func (c Config) properties() rdkafka.ConfigMap {
 	user, idempotent := c.userProperties(), c.idempotent()
 	p := rdkafka.ConfigMap{
@@ -94,7 +94,7 @@ func (c Config) properties() rdkafka.ConfigMap {
 	return p
 }
 
-// number returns a property's value, or def. librdkafka refuses one that is no number when the client is made.
+// number returns a property's value, or def. librdkafka rejects a malformed number when the client is created.
 func (c Config) number(key string, def float64) float64 {
 	if n, err := strconv.ParseFloat(c.userProperties()[key], 64); err == nil {
 		return n

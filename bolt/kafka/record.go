@@ -15,8 +15,8 @@ import (
 type Record struct {
 	// Topic is where the record goes. Empty means the Config's.
 	Topic string
-	// Partition, unless it is nil, takes the choice from the partitioner. A record for a partition that the topic does
-	// not have is a dead letter.
+	// Partition, unless it is nil, overrides the partitioner. A record for a partition that the topic does not have
+	// becomes a dead letter.
 	Partition *int32
 	// Key chooses the partition. Records whose Key is nil, which is not the same as empty, spread over all of them.
 	Key []byte
@@ -39,7 +39,7 @@ var (
 	lastTime  = time.Date(2262, time.January, 1, 0, 0, 0, 0, time.UTC)
 )
 
-// validate takes the name of a topic that is known to be legal.
+// validate returns why the record cannot be sent. It skips the check of the topic's name if that equals legal.
 func (r *Record) validate(legal string) error {
 	switch {
 	case r.Topic == "":
@@ -81,7 +81,7 @@ func (r *Record) size() int {
 func (r *Record) fill(m *rdkafka.Message, partition int32, now time.Time) {
 	m.TopicPartition = rdkafka.TopicPartition{Topic: &r.Topic, Partition: partition}
 	m.Key, m.Value, m.Timestamp, m.Headers = r.Key, r.Value, r.Time, m.Headers[:0]
-	if r.Time.IsZero() { // or librdkafka would read the clock for each record
+	if r.Time.IsZero() { // otherwise librdkafka would read the clock for each record
 		m.Timestamp = now
 	}
 	for _, h := range r.Headers {

@@ -8,26 +8,27 @@ import (
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
-// A round is the records of one topic that are with librdkafka at one time.
+// A round is the records of one topic that are in flight in librdkafka at one time.
 //
-// A broker refuses a whole batch for one record's fault, and librdkafka then goes on with the batches after it. Sending
-// the innocent records again would put them behind later ones of their keys. So a round holds only what the brokers
-// should accept however librdkafka batches it, or else a single record, and the next starts when this one is done.
+// A broker refuses a whole batch because of one bad record, and librdkafka then continues with the later batches.
+// Sending the good records again would reorder them behind later records with the same keys. So a round holds either
+// records that the brokers should accept however librdkafka batches them, or a single record. The next round starts
+// only when this one is done.
 type round struct {
 	client  *client
 	records []*delivery
 	bytes   int
 
-	reports  chan rdkafka.Event // has room for all, so that the client never waits, and no one is woken while sending
+	reports  chan rdkafka.Event // buffered for every report, so that the client never blocks
 	reported int
 
 	lastFailure atomic.Pointer[string]
 	corruptions atomic.Int32  // how often a broker has called one of its batches corrupt
-	condemned   chan struct{} // closed at corruptionLimit
+	corrupt     chan struct{} // closed at corruptionLimit
 }
 
 func newRound(c *client, records int) *round {
-	return &round{client: c, reports: make(chan rdkafka.Event, records), condemned: make(chan struct{})}
+	return &round{client: c, reports: make(chan rdkafka.Event, records), corrupt: make(chan struct{})}
 }
 
 func (r *round) take(report rdkafka.Event) {
@@ -36,7 +37,7 @@ func (r *round) take(report rdkafka.Event) {
 	r.reported++
 }
 
-// collect takes the reports that have come, and returns whether they are all.
+// collect receives the reports that have arrived, and returns whether the round has them all.
 func (r *round) collect() bool {
 	for range len(r.reports) {
 		r.take(<-r.reports)
@@ -44,21 +45,21 @@ func (r *round) collect() bool {
 	return r.reported == len(r.records)
 }
 
-// corruptionLimit is how often a broker must call a round's batches corrupt for that to be no accident on the wire.
+// corruptionLimit is how often a broker must call a round's batches corrupt before damage on the wire is ruled out.
 const corruptionLimit = 3
 
-// noteFailure takes librdkafka's words for why one of the round's batches has failed. It may yet retry the batch.
+// noteFailure records librdkafka's message about a failed batch of the round. librdkafka may still retry the batch.
 func (r *round) noteFailure(why string) {
 	r.lastFailure.Store(&why)
 	if why == rdkafka.ErrInvalidMsg.String() && r.corruptions.Add(1) == corruptionLimit {
-		close(r.condemned)
+		close(r.corrupt)
 	}
 }
 
-func (r *round) isCondemned() bool { return r.corruptions.Load() >= corruptionLimit }
+func (r *round) isCorrupt() bool { return r.corruptions.Load() >= corruptionLimit }
 
-// nextRound returns the first of the unsettled records that can share a round. librdkafka's batches hold up to
-// batchBytes, so a round needs a limit of its own only if that is more than the topic takes.
+// nextRound returns the leading unsettled records that can share a round. librdkafka's batches hold up to batchBytes,
+// so a round needs its own size limit only if batchBytes exceeds the topic's limit.
 func nextRound(records []*delivery, t *topic, batchBytes int) []*delivery {
 	now, bytes, limited := time.Now(), batchOverhead, batchBytes > t.rules.maxBytes
 	end, chosen := 0, 0
@@ -66,16 +67,16 @@ func nextRound(records []*delivery, t *topic, batchBytes int) []*delivery {
 		if d.settled {
 			continue
 		}
-		doubtful := t.rules.objection(d, now) != ""
+		suspect := t.rules.violation(d, now) != ""
 		bytes += d.size
-		if chosen > 0 && (doubtful || limited && bytes > t.rules.maxBytes) {
+		if chosen > 0 && (suspect || limited && bytes > t.rules.maxBytes) {
 			break
 		}
 		end, chosen = i+1, chosen+1
-		if doubtful || chosen == t.most {
+		if suspect || chosen == t.maxRecords {
 			break
 		}
 	}
-	// A copy, since the round may outlive the Write that was lent the records.
+	// The round gets a copy, because it may outlive the call of Write that owns the slice.
 	return slices.DeleteFunc(slices.Clone(records[:end]), func(d *delivery) bool { return d.settled })
 }

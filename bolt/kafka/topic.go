@@ -17,39 +17,39 @@ import (
 )
 
 const (
-	// lookEvery is how long what is known of a topic is trusted, unless something goes wrong.
-	lookEvery = time.Minute
+	// refreshEvery is how long a topic's cached metadata and settings are used, unless something fails.
+	refreshEvery = time.Minute
 	// creationGrace is how long the brokers get to create a topic before it is reported as missing.
 	creationGrace = 3 * time.Second
-	// refusalLife is how long the list of topics that led to a refusal is used to refuse others.
-	refusalLife = 2 * time.Second
+	// refusalTTL is how long after a refusal by Admit the same list of topics is used to refuse others.
+	refusalTTL = 2 * time.Second
 	// clockSlack is how far a broker's clock may be from ours.
 	clockSlack = time.Minute
 )
 
-// A topic is what the writer knows of one. It belongs to the Write of that topic, of which there is one at a time.
+// A topic is the writer's cached state for one Kafka topic. It needs no lock, since a topic has one Write at a time.
 type topic struct {
 	name       string
 	partitions int
 	rules      rules
-	seen       time.Time // zero if it must be looked at again
+	loadedAt   time.Time // zero if the metadata must be loaded again
 	noHeaders  error     // why records with headers must wait, if they must
-	round      *round    // under way
-	most       int       // the records that a round may hold; fewer after a refusal
+	round      *round    // the round in flight, or nil
+	maxRecords int       // the records that a round may hold; fewer after a refusal
 
-	told, compacted bool      // whether the brokers have told its settings, and what those say
-	refusedKeyless  time.Time // without the settings, only a refusal shows that it is compacted
+	hasSettings, compacted bool      // whether the brokers have returned its settings, and what those say
+	refusedKeyless         time.Time // without the settings, only a refusal shows that it is compacted
 }
 
 // needsKey reports whether records without a key are refused without being sent. A broker before Kafka 2.4 would call
-// their batch corrupt, which librdkafka retries for ever.
-func (t *topic) needsKey() bool { return t.compacted || time.Since(t.refusedKeyless) < lookEvery }
+// their batch corrupt, and librdkafka would retry it for ever.
+func (t *topic) needsKey() bool { return t.compacted || time.Since(t.refusedKeyless) < refreshEvery }
 
-// rules are the grounds on which the brokers refuse a batch for a topic. They only decide which records share a round.
+// rules are the limits by which the brokers refuse a batch for a topic. They only decide which records share a round.
 // Whether a record is refused is left to the brokers.
 type rules struct {
 	maxBytes      int
-	doubtsKeyless bool  // a batch with such a record has been called corrupt
+	mayNeedKey    bool  // a batch with a keyless record has been called corrupt
 	before, after int64 // how many milliseconds a timestamp may be from the broker's clock
 }
 
@@ -75,17 +75,17 @@ func rulesOf(settings map[string]string) rules {
 	return r
 }
 
-// objection returns the rule that d seems to break, or "". Compression may yet get it under the size limit.
-func (r rules) objection(d *delivery, now time.Time) string {
+// violation returns the rule that d seems to break, or "". Compression may still bring d under the size limit.
+func (r rules) violation(d *delivery, now time.Time) string {
 	switch {
 	case batchOverhead+d.size > r.maxBytes:
 		return "it is larger than the topic's max.message.bytes"
-	case r.doubtsKeyless && d.Key == nil:
+	case r.mayNeedKey && d.Key == nil:
 		return "it has no key, and the topic may be compacted"
 	case d.Time.IsZero():
 		return ""
 	}
-	// The slack is never most of a narrow window, or every record would be in doubt.
+	// The slack is at most half of a narrow window, or every record would be suspect.
 	ahead, slack := d.Time.Sub(now).Milliseconds(), clockSlack.Milliseconds()
 	if ahead > r.after-min(slack, r.after/2) || -ahead > r.before-min(slack, r.before/2) {
 		return "its timestamp is outside the range that the topic allows"
@@ -93,16 +93,16 @@ func (r rules) objection(d *delivery, now time.Time) string {
 	return ""
 }
 
-// topic returns what is known of a topic. One that the brokers have never described is not remembered.
+// topic returns a topic's cached state. A topic is cached only once the brokers have described it.
 func (w *writer) topic(name string) *topic {
 	if t, ok := w.topics.Load(name); ok {
 		return t.(*topic)
 	}
-	return &topic{name: name, rules: defaultRules, most: maxBatch}
+	return &topic{name: name, rules: defaultRules, maxRecords: maxBatch}
 }
 
-// look brings t up to date, and has the brokers create the topic if they will.
-func (w *writer) look(ctx context.Context, t *topic) error {
+// loadTopic updates t from the brokers, which may create the topic.
+func (w *writer) loadTopic(ctx context.Context, t *topic) error {
 	c := w.client
 	d, err := w.find(ctx, t)
 	if err == nil && w.unconfirmed { // a leader that is not ready would drop the records in silence
@@ -119,10 +119,10 @@ func (w *writer) look(ctx context.Context, t *topic) error {
 		return err
 	}
 	if found.topic != nil {
-		t.rules, t.told = rulesOf(found.topic), true
+		t.rules, t.hasSettings = rulesOf(found.topic), true
 		t.compacted = strings.Contains(found.topic["cleanup.policy"], "compact")
 	}
-	t.partitions, t.seen = len(d.partitions), time.Now()
+	t.partitions, t.loadedAt = len(d.partitions), time.Now()
 	if !c.idempotent { // the brokers refuse an idempotent producer wherever they would not keep headers
 		t.noHeaders = found.whyNoHeaders(t.name)
 	}
@@ -150,10 +150,10 @@ func (c configuration) whyNoHeaders(topic string) error {
 }
 
 // find describes a topic, and waits for the brokers to create it if they may.
-func (w *writer) find(ctx context.Context, t *topic) (description, error) {
+func (w *writer) find(ctx context.Context, t *topic) (topicMetadata, error) {
 	if w.mayCreate && t.partitions == 0 {
 		if err := w.admit(ctx, t.name); err != nil {
-			return description{}, err
+			return topicMetadata{}, err
 		}
 	}
 	for deadline := time.Now().Add(creationGrace); ; {
@@ -165,17 +165,17 @@ func (w *writer) find(ctx context.Context, t *topic) (description, error) {
 	}
 }
 
-// admit asks Config.Admit about one missing topic at a time. Those that it has admitted count as existing from then on.
+// admit asks Config.Admit about one missing topic at a time. An admitted topic counts as existing from then on.
 func (w *writer) admit(ctx context.Context, name string) error {
 	if w.cfg.Admit == nil {
 		return nil
 	}
 	w.admitting.Lock()
 	defer w.admitting.Unlock()
-	if slices.Contains(w.admitted, name) || time.Since(w.listedAt) < lookEvery && slices.Contains(w.listed, name) {
+	if slices.Contains(w.admitted, name) || time.Since(w.listedAt) < refreshEvery && slices.Contains(w.listed, name) {
 		return nil
 	}
-	if time.Since(w.refusedAt) < refusalLife { // at a limit, refusals come in floods
+	if time.Since(w.refusedAt) < refusalTTL { // at a limit refusals come in floods, so first try the cached list
 		if err := w.cfg.Admit(name, w.existing); err != nil {
 			return topology.Permanent(fmt.Errorf("kafka: %w", err))
 		}

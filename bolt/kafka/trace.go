@@ -12,8 +12,8 @@ import (
 // traceContexts make librdkafka log two lines for each batch that it sends, and a hundred for each connection.
 const traceContexts = "msg,feature"
 
-// A trace learns from librdkafka's debug log two things that its API does not tell: why it retries a batch, and whether
-// it writes to a broker in an old format, for which it drops the headers.
+// A trace reads two facts from librdkafka's debug log that its API does not expose: why it retries a batch, and whether
+// it writes to a broker in an old format, in which it drops the headers.
 type trace struct {
 	rounds  sync.Map // by topic, the *round that is under way
 	formats sync.Map // by a broker's id, as a string: whether it takes the record format of Kafka 0.11

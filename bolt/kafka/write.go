@@ -22,30 +22,30 @@ const stallAfter = 5 * time.Second
 
 // A writer is the bolt.Writer of one task.
 //
-// In an outage Write returns Unavailable, so that the cause is shown, but leaves its round with librdkafka, which never
-// gives up on a record. The next Write gets the same deliveries, and waits for the same round. So nothing is produced
-// twice, and the producer's idempotence covers an outage of any length.
+// In an outage Write returns Unavailable, so that the cause is shown, but leaves its round in flight in librdkafka,
+// which never gives up on a record. The next Write gets the same deliveries, and waits for the same round. So nothing
+// is produced twice, and the producer's idempotence covers an outage of any length.
 type writer struct {
-	cfg         Config
-	log         *slog.Logger
-	patience    time.Duration
-	queueBytes  int  // the most that librdkafka's queue holds
-	batchBytes  int  // the most that it puts in a batch of several records
-	hashesKeys  bool // as Java does
-	unconfirmed bool // acks=0: the brokers never say that they refuse a record
-	mayCreate   bool // the client asks the brokers to create a topic that it misses
+	cfg          Config
+	log          *slog.Logger
+	stallTimeout time.Duration
+	queueBytes   int  // the most that librdkafka's queue holds
+	batchBytes   int  // the most that librdkafka puts in a batch of several records
+	hashesKeys   bool // the partitioner hashes keys as Java does
+	unconfirmed  bool // acks=0: the brokers never say that they refuse a record
+	mayCreate    bool // the client asks the brokers to create a missing topic
 
 	pool   deliveryPool
 	topics sync.Map // of *topic, by name
 
-	inUse  sync.RWMutex // each Write reads client, and replaceBroken writes it
+	inUse  sync.RWMutex // each Write holds it for reading, and replaceBroken for writing
 	client *client
 
 	admitting sync.Mutex
 	admitted  []string
 	listed    []string // the cluster's topics
 	listedAt  time.Time
-	existing  []string // what Admit was last given
+	existing  []string // the list that Admit was last given
 	refusedAt time.Time
 }
 
@@ -56,12 +56,12 @@ func newWriter(cfg Config, log *slog.Logger) (*writer, error) {
 	}
 	return &writer{
 		cfg: cfg, log: log, client: c,
-		patience:    stallAfter + time.Duration(cfg.number("linger.ms", 0)*float64(time.Millisecond)),
-		queueBytes:  int(cfg.number("queue.buffering.max.kbytes", 1<<20)) << 10,
-		batchBytes:  int(cfg.number("batch.size", 1_000_000)),
-		hashesKeys:  cfg.hashesLikeJava(),
-		unconfirmed: cfg.number("acks", -1) == 0,
-		mayCreate:   cfg.flag(createTopics, true),
+		stallTimeout: stallAfter + time.Duration(cfg.number("linger.ms", 0)*float64(time.Millisecond)),
+		queueBytes:   int(cfg.number("queue.buffering.max.kbytes", 1<<20)) << 10,
+		batchBytes:   int(cfg.number("batch.size", 1_000_000)),
+		hashesKeys:   cfg.hashesLikeJava(),
+		unconfirmed:  cfg.number("acks", -1) == 0,
+		mayCreate:    cfg.flag(createTopics, true),
 	}, nil
 }
 
@@ -71,8 +71,8 @@ func (w *writer) Close() error {
 }
 
 func (w *writer) Write(ctx context.Context, records []*delivery) error {
-	err := errWithdrawn
-	for errors.Is(err, errWithdrawn) {
+	err := errNeedsNewClient
+	for errors.Is(err, errNeedsNewClient) {
 		if err = w.replaceBroken(); err == nil {
 			err = w.deliver(ctx, records)
 		}
@@ -94,18 +94,18 @@ func (w *writer) Write(ctx context.Context, records []*delivery) error {
 	return results
 }
 
-// outage marks a failure as that of all topics if no broker is connected.
+// outage marks err as an outage: of the whole store if no broker is connected, and otherwise of one topic.
 func (w *writer) outage(err error) error {
 	w.inUse.RLock()
 	defer w.inUse.RUnlock()
-	if w.client.away.Load() != nil {
+	if w.client.unreachable.Load() != nil {
 		return bolt.StoreDown(err)
 	}
 	return topology.Unavailable(err)
 }
 
-// replaceBroken makes a new client after a fatal error, by which an idempotent producer says that it has lost track, or
-// to take a round back. It waits for the Writes under way, so only rounds that have stalled are left with the old one.
+// replaceBroken replaces the client after a fatal error, such as an idempotent producer losing its sequence, or to
+// abandon a corrupt round. It waits for the Writes in progress, so only stalled rounds remain with the old client.
 func (w *writer) replaceBroken() error {
 	w.inUse.RLock()
 	old := w.client
@@ -132,7 +132,7 @@ func (w *writer) deliver(ctx context.Context, records []*delivery) error {
 	w.inUse.RLock()
 	defer w.inUse.RUnlock()
 	t := w.topic(records[0].Topic)
-	placed := false
+	assigned := false
 	for {
 		first := slices.IndexFunc(records, func(d *delivery) bool { return !d.settled })
 		if first < 0 {
@@ -144,26 +144,26 @@ func (w *writer) deliver(ctx context.Context, records []*delivery) error {
 		r := t.round
 		switch {
 		case r != nil && r.client != w.client:
-			_ = w.judge(t, r) // the old client's troubles are not the new one's
-			t.seen = time.Time{}
+			_ = w.applyReports(t, r) // an outage of the old client says nothing about the new one
+			t.loadedAt = time.Time{}
 		case r != nil:
 			if err = w.await(ctx, t, r); err == nil {
-				err = w.judge(t, r)
+				err = w.applyReports(t, r)
 			}
-		case !placed || t.seen.IsZero():
-			placed, err = true, w.place(ctx, t, records)
+		case !assigned || t.loadedAt.IsZero():
+			assigned, err = true, w.assignPartitions(ctx, t, records)
 		default:
 			err = w.send(ctx, byPartition(nextRound(records, t, w.batchBytes), t.partitions), t)
 		}
 		if err != nil {
-			t.seen = time.Time{}
+			t.loadedAt = time.Time{}
 			return err
 		}
 	}
 }
 
-// place looks at the topic if that is due, and chooses each record's partition.
-func (w *writer) place(ctx context.Context, t *topic, records []*delivery) error {
+// assignPartitions refreshes the topic if that is due, and chooses each record's partition.
+func (w *writer) assignPartitions(ctx context.Context, t *topic, records []*delivery) error {
 	if err := w.refresh(ctx, t, records); err != nil {
 		return err
 	}
@@ -197,36 +197,36 @@ func (w *writer) place(ctx context.Context, t *topic, records []*delivery) error
 	return nil
 }
 
-// refresh looks at the topic after a failure, before a record is refused on old knowledge, and every so often.
+// refresh reloads the topic after a failure, before a record would be refused by stale metadata, and periodically.
 func (w *writer) refresh(ctx context.Context, t *topic, records []*delivery) error {
-	age := time.Since(t.seen)
-	if t.seen.IsZero() || slices.ContainsFunc(records, func(d *delivery) bool {
+	age := time.Since(t.loadedAt)
+	if t.loadedAt.IsZero() || slices.ContainsFunc(records, func(d *delivery) bool {
 		beyond := d.Partition != nil && int(*d.Partition) >= t.partitions
 		return !d.settled && (beyond || t.compacted && d.Key == nil && age > time.Second)
 	}) {
-		return w.look(ctx, t)
+		return w.loadTopic(ctx, t)
 	}
-	if age <= lookEvery {
+	if age <= refreshEvery {
 		return nil
 	}
-	err := w.look(ctx, t)
-	if err != nil && !w.unconfirmed { // the leaders may be well, and the reports will show it if they are not
-		t.seen, err = time.Now(), nil
+	err := w.loadTopic(ctx, t)
+	if err != nil && !w.unconfirmed { // the leaders may be up, and the delivery reports will show if they are not
+		t.loadedAt, err = time.Now(), nil
 	}
 	return err
 }
 
-// send starts a round with as many of the records as librdkafka takes. It waits for room only for the first.
+// send starts a round with as many of the records as librdkafka's queue accepts. It waits for room only for the first.
 func (w *writer) send(ctx context.Context, records []*delivery, t *topic) error {
 	now := time.Now()
-	if why := t.rules.objection(records[0], now); why != "" && w.unconfirmed {
+	if why := t.rules.violation(records[0], now); why != "" && w.unconfirmed {
 		records[0].refuse(why + ", and with acks=0 Kafka would drop it in silence")
 		return nil
 	}
 	r := newRound(w.client, len(records))
 	w.client.trace.rounds.Store(t.name, r) // before its first batch can fail
 	var m rdkafka.Message
-	for deadline := now.Add(w.patience); len(r.records) < len(records); {
+	for deadline := now.Add(w.stallTimeout); len(r.records) < len(records); {
 		d := records[len(r.records)]
 		d.fill(&m, d.partition, now)
 		m.Opaque, d.err = d, errNoReport

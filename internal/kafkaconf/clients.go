@@ -35,7 +35,7 @@ func (t *translation) connections() {
 	if t.in["client.dns.lookup"] == "default" {
 		t.ignore("all of a broker's addresses are tried", "client.dns.lookup")
 	}
-	// Java's -1, for the system's default or for never, is librdkafka's 0.
+	// Java's -1, which means the system's default or never, is librdkafka's 0.
 	for _, key := range []string{"send.buffer.bytes", "receive.buffer.bytes", "connections.max.idle.ms"} {
 		if t.in[key] == "-1" {
 			t.in[key] = "0"
@@ -75,7 +75,7 @@ func (t *translation) consumer() {
 	t.number("fetch.max.wait.ms", "fetch.wait.max.ms", 0, 300_000)
 	t.number("fetch.min.bytes", "fetch.min.bytes", 1, 100_000_000)
 	t.number("max.partition.fetch.bytes", "max.partition.fetch.bytes", 1, maxMessageBytes)
-	// librdkafka wants room for the largest request in a fetch, though a consumer's requests are small.
+	// librdkafka requires message.max.bytes <= fetch.max.bytes, even for a consumer.
 	if n := t.number("fetch.max.bytes", "fetch.max.bytes", 1000, maxMessageBytes); n > 0 && n < 1_000_000 {
 		t.out["message.max.bytes"] = t.out["fetch.max.bytes"]
 	}

@@ -33,11 +33,11 @@ const (
 	maxKeys = 1000
 )
 
-// ReadFile reads the properties file of a Java client, and returns what it means to librdkafka. Where librdkafka has
-// several names for a property, the result has Java's.
+// ReadFile reads the properties file of a Java client, and returns the equivalent librdkafka properties. Where
+// librdkafka has several names for a property, the result uses Java's.
 //
-// Each warning names a key that has no effect, or not the one that it has in Java. A setting that cannot be left out
-// safely is an error. Neither holds a secret, and each begins with the file's name.
+// Each warning names a key that has no effect, or a different effect than in Java. A setting that cannot be left out
+// safely is an error. Warnings and errors never hold a secret, and begin with the file's name.
 func ReadFile(path string, role Role) (properties map[string]string, warnings []string, err error) {
 	data, err := readBounded(path)
 	if err != nil {
@@ -72,14 +72,15 @@ func readBounded(path string) ([]byte, error) {
 var (
 	// The parser continues a line only at a bare LF.
 	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-	// A backslash that stands alone at the end of a line is meant to continue it, even if unseen blanks follow.
+	// A lone backslash at the end of a line is meant to continue the line, even if invisible blanks follow it.
 	blanksAfterBackslash = regexp.MustCompile(`([ \t]\\)[ \t]+\n`)
-	// The parser takes each half of a surrogate pair for a character. The first branch passes over an escaped backslash.
+	// The parser treats each half of a surrogate pair as a character. The first alternative skips an escaped backslash.
 	surrogatePair = regexp.MustCompile(`\\\\|\\u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})`)
 	lineOfError   = regexp.MustCompile(`Line (\d+)`)
 )
 
-// parseProperties reads Java's format. Java takes every file for Latin-1, but one that is valid UTF-8 is meant as that.
+// parseProperties reads Java's format. Java reads every file as Latin-1, but a file that is valid UTF-8 is read as
+// UTF-8.
 func parseProperties(data []byte) (*properties.Properties, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {

@@ -28,8 +28,9 @@ func usesKerberos(properties map[string]string) bool {
 		cmp.Or(properties["sasl.mechanism"], properties["sasl.mechanisms"], "GSSAPI") == "GSSAPI"
 }
 
-// prepareKerberos says in config how the client gets its tickets, unless the user has. It checks what it can first,
-// because librdkafka runs kinit in the background, and goes on with whatever the ticket cache holds if that fails.
+// prepareKerberos sets in config how the client obtains its tickets, unless the user has set a kinit command. It checks
+// the keytab and kinit first, because librdkafka runs kinit in the background, and continues with whatever the ticket
+// cache holds if kinit fails.
 func prepareKerberos(config rdkafka.ConfigMap, properties map[string]string) error {
 	if !hasKerberos() {
 		return errNoKerberos
@@ -57,7 +58,7 @@ func prepareKerberos(config rdkafka.ConfigMap, properties map[string]string) err
 	return nil
 }
 
-// hasKerberos asks the library that is linked in: setting builtin.features fails for one that it was built without.
+// hasKerberos reports whether the linked librdkafka has GSSAPI. Setting builtin.features fails for a missing feature.
 func hasKerberos() bool {
 	client, err := rdkafka.NewAdminClient(&rdkafka.ConfigMap{"builtin.features": "sasl_gssapi", "log_level": 0})
 	if err == nil {
@@ -66,7 +67,7 @@ func hasKerberos() bool {
 	return err == nil
 }
 
-// shellWord quotes s for the shell. It also parts %{, where librdkafka would put in a property's value.
+// shellWord quotes s for the shell. It also splits "%{", which librdkafka would expand to a property's value.
 func shellWord(s string) string {
 	return "'" + strings.NewReplacer("'", `'\''`, "%{", "%''{").Replace(s) + "'"
 }

@@ -1,6 +1,6 @@
-// Package kafkaconf holds what the Kafka spout and the Kafka bolt share: making a librdkafka client whose log goes to
-// slog and whose errors are in words and hold no secret ([Open]), and reading the properties files of Java's Kafka
-// clients ([ReadFile]). It needs cgo.
+// Package kafkaconf holds what the Kafka spout and the Kafka bolt share. [Open] creates a librdkafka client whose log
+// goes to slog and whose errors are explained and hold no secret. [ReadFile] translates the properties files of Java's
+// Kafka clients. [Reserved], [CheckBrokers] and [CheckTopic] check the user's settings. The package needs cgo.
 package kafkaconf
 
 import (
@@ -17,8 +17,9 @@ import (
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
-// A Monitor stands beside one librdkafka client. It passes on the client's log, and remembers why the client cannot
-// connect: a call only ever times out, and the cause arrives apart from it, as an event. It is safe on any goroutine.
+// A Monitor accompanies one librdkafka client. It forwards the client's log, and remembers why the client cannot
+// connect: a failed call only reports a time-out, and the cause arrives separately as an event. It is safe for
+// concurrent use.
 type Monitor struct {
 	brokers  string
 	redactor *strings.Replacer
@@ -31,7 +32,7 @@ type Monitor struct {
 	hungUp    bool      // a broker has closed a connection, which librdkafka only logs
 }
 
-// A Trace reads a part of librdkafka's debug log, for what the client reports in no other way.
+// A Trace reads part of librdkafka's debug log, for facts that the client reports in no other way.
 type Trace struct {
 	// Contexts is a value of the property debug. Its lines reach the topology's log only if the user has set that too.
 	Contexts string
@@ -46,7 +47,7 @@ func Open[C any](
 ) (C, *Monitor, error) {
 	config = maps.Clone(config)
 	paceReconnects(config)
-	for alias, name := range javaNames { // of two names, librdkafka's own counts: the other may be from a Java client's file
+	for alias, name := range javaNames { // librdkafka's own name wins, since Java's may come from a file
 		if _, set := config[alias]; set {
 			delete(config, name)
 		}
@@ -89,12 +90,12 @@ func Open[C any](
 	return client, m, nil
 }
 
-// paceReconnects makes a client back off from a broker that is away, unless the user has set these properties.
+// paceReconnects makes a client back off from a broker that is down, unless the user has set these properties.
 //
 // By default librdkafka connects to a broker on demand, and each demand cancels the back-off. An admin call that waits
 // for one broker (the controller, or a leader) renews its demand at each failure, so the client reconnects in a tight
 // loop until the call times out. A client that stays connected to every broker makes no such demands. It then notices a
-// broker's return only after its back-off, which therefore gets the limit that it has in Java.
+// broker's return only after its back-off, so the back-off gets Java's lower limit of one second.
 func paceReconnects(config rdkafka.ConfigMap) {
 	if config["enable.sparse.connections"] == nil {
 		config["enable.sparse.connections"] = false
@@ -121,7 +122,7 @@ func (m *Monitor) forwardLogs(log *slog.Logger, mostVerbose int, trace Trace) {
 		if line.Level > mostVerbose {
 			continue
 		}
-		level := slog.LevelWarn // even for librdkafka's errors: it retries them, and what lasts becomes a problem
+		level := slog.LevelWarn // even for errors: librdkafka retries, and a lasting failure becomes a problem
 		switch line.Level {     // as in syslog
 		case 5, 6:
 			level = slog.LevelInfo
@@ -143,11 +144,11 @@ func (m *Monitor) Redact(err error) error {
 	return errors.New(strings.TrimSpace(m.redactor.Replace(err.Error())))
 }
 
-// refusalOutranksFor is how long a refusal hides a failure to connect, which may be only to another of the broker's
-// addresses.
+// refusalOutranksFor is how long refused credentials or certificates are reported in preference to a later failure to
+// connect, which may concern only another of the broker's addresses.
 const refusalOutranksFor = time.Minute
 
-// Note takes an error event, and reports whether it is about a connection, which librdkafka makes again by itself.
+// Note records an error event, and reports whether it concerns a connection, which librdkafka reopens by itself.
 func (m *Monitor) Note(err rdkafka.Error) bool {
 	switch err.Code() {
 	case rdkafka.ErrAuthentication, rdkafka.ErrSaslAuthenticationFailed,
@@ -183,7 +184,7 @@ func (m *Monitor) unreachable(err error, hungUp bool) error {
 	return fmt.Errorf("cannot reach Kafka at %s: %w", m.brokers, m.Redact(err))
 }
 
-// refusals lists what OpenSSL and Kerberos say, what has then failed, and what to do about it.
+// refusals maps the messages of OpenSSL and Kerberos to the step that has failed and to advice for the user.
 var refusals = []struct{ text, step, advice string }{
 	{"certificate verify failed", "TLS", "the broker's certificate is not trusted: name its authority in the trust " +
 		"store or ssl.ca.location, and check that it is in date and made out to the broker's host name"},
@@ -209,14 +210,14 @@ func refusal(err rdkafka.Error) (step, advice string) {
 	return "", ""
 }
 
-// Refused reports whether the cause is credentials or a certificate, which waiting does not mend.
+// Refused reports whether the cause is credentials or a certificate, which waiting does not fix.
 func (m *Monitor) Refused() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return !m.refusedAt.IsZero()
 }
 
-// Cause returns, in words, the latest failure to connect that was noted since [Monitor.Clear], or nil.
+// Cause returns the latest failure to connect that was noted since [Monitor.Clear], or nil.
 func (m *Monitor) Cause() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -230,7 +231,7 @@ func (m *Monitor) Clear() {
 	m.cause, m.refusedAt, m.hungUp = nil, time.Time{}, false
 }
 
-// Explain returns the best account of a failed call. Note the events that have arrived first.
+// Explain returns the most informative error for a failed call. Pass the queued events to [Monitor.Note] first.
 func (m *Monitor) Explain(err error) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()

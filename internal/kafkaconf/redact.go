@@ -9,7 +9,7 @@ import (
 
 var secretProperty = regexp.MustCompile(`(?i)password|passphrase|secret|key\.pem|(jaas|oauthbearer)\.config`)
 
-// newRedactor removes the values of secret properties from what librdkafka says.
+// newRedactor returns a replacer that removes the values of secret properties from librdkafka's messages.
 func newRedactor(properties map[string]string) *strings.Replacer {
 	var secrets []string
 	for key, value := range properties {

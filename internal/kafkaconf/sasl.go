@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// security translates the TLS and SASL settings that the protocol uses. A file that names no protocol gets both
-// translated, since the protocol may be given beside it.
+// security translates the TLS and SASL settings that the protocol uses. If the file names no protocol, both kinds are
+// translated, because the protocol may be set outside the file.
 func (t *translation) security() {
 	protocol := strings.ToUpper(t.take("security.protocol"))
 	switch protocol {

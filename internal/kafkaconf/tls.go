@@ -40,14 +40,16 @@ func (t *translation) cipherSuites() {
 	}
 }
 
-// A store's format is told from its content. Its declared type is often wrong, as Java reads PKCS12 under JKS.
+// isJKS detects a store's format from its content. The declared type is often wrong, since Java also reads PKCS12 as
+// JKS.
 func isJKS(store []byte) bool {
 	return bytes.HasPrefix(store, []byte("\xfe\xed\xfe\xed")) || bytes.HasPrefix(store, []byte("\xce\xce\xce\xce"))
 }
 
 func isPEM(store []byte) bool { return bytes.Contains(store, []byte("-----BEGIN ")) }
 
-// trustStore fails if it cannot use the store. Going on would trust the system's authorities, which the file does not.
+// trustStore fails if it cannot use the store. Continuing would trust the system's authorities, which the file
+// excludes.
 func (t *translation) trustStore() {
 	const key = "ssl.truststore.location"
 	t.take("ssl.truststore.type")
@@ -100,7 +102,8 @@ func (t *translation) keyStore() {
 
 var pemBlock = regexp.MustCompile(`-----BEGIN ([A-Z0-9 ]+)-----([^-]*)-----END [A-Z0-9 ]+-----`)
 
-// inlinePEM gives PEM its lines back. A value that is continued over lines loses their ends, which only Java can bear.
+// inlinePEM restores the line breaks of a PEM value. A value that is continued over several lines loses them, and only
+// Java accepts the result.
 func (t *translation) inlinePEM(key, to string) {
 	value := t.take(key)
 	if value == "" {

@@ -12,16 +12,17 @@ import (
 )
 
 // A translation turns a Java client's settings into librdkafka's. Each step takes the keys that it knows out of the
-// input, and what is left at the end is passed on if librdkafka has a property of that name.
+// input. A key that is left at the end is passed on if librdkafka has a property of that name.
 type translation struct {
 	keys     []string          // in the file's order
-	in       map[string]string // what no step has taken yet
+	in       map[string]string // the settings that no step has taken yet
 	out      map[string]string
 	warnings []string
 	errs     []error
 }
 
-// swallowedSecret finds a secret's line in another key's value, which messages might quote.
+// swallowedSecret detects a secret's line that a stray backslash has joined to another key's value, which messages may
+// quote.
 var swallowedSecret = regexp.MustCompile(`\.(password|secret|jaas\.config|keystore\.key)\s*[=:]`)
 
 func translate(java *properties.Properties, role Role) (map[string]string, []string, error) {
@@ -67,7 +68,8 @@ func (t *translation) ignore(why string, keys ...string) {
 	}
 }
 
-// number passes on a whole number, within librdkafka's range for it. It returns that, or 0 if the key is not set.
+// number passes on an integer under the name to, clamped to librdkafka's range. It returns that value, or 0 if key is
+// unset.
 func (t *translation) number(key, to string, least, most int64) int64 {
 	value := t.take(key)
 	if value == "" {
@@ -86,8 +88,8 @@ func (t *translation) number(key, to string, least, most int64) int64 {
 	return within
 }
 
-// A key is shown only if it looks like one. A line that has lost its continuation begins with a piece of the value
-// before it, which may be a secret.
+// plausibleKey matches the keys that messages may quote. If a line has lost its continuation backslash, the next line's
+// "key" is a piece of a value, which may be a secret.
 var plausibleKey = regexp.MustCompile(`^([a-z_]{1,20}|[a-z]\w{0,40}([.-]\w{1,40}){1,10})$`)
 
 func (t *translation) passOnTheRest() {
@@ -114,8 +116,8 @@ func (t *translation) passOnTheRest() {
 	}
 }
 
-// librdkafkaHas asks the library that is linked in, whose properties depend on its version. The client that this may
-// make has no brokers, and the empty value can name no file or plug-in.
+// librdkafkaHas reports whether the linked librdkafka has a property, which depends on its version. The probe is
+// harmless: its client has no brokers, and the empty value cannot name a file or a plug-in.
 func librdkafkaHas(key string) bool {
 	if key == "log_level" {
 		return true

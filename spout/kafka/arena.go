@@ -1,19 +1,21 @@
 package kafka
 
-// A chunk has room for recordsInChunk records, within these sizes. A record that is kept holds its whole chunk, so
-// chunks are small: whichever records wait, those within the default pending limits hold at most 64 MiB.
+// A chunk has room for recordsInChunk records, within these size limits. A pending record keeps its whole chunk alive,
+// so chunks are small: under the default pending limits they hold at most 64 MiB, whichever records are pending.
 const (
 	recordsInChunk               = 4
 	minChunkBytes, maxChunkBytes = 2 << 10, 128 << 10
 )
 
-// An arena gives records their memory from chunks that they share. A chunk is never used again, so users can keep it.
+// An arena allocates the memory of records from shared chunks. A chunk is never reused, so users may keep a record.
 type arena struct {
-	free        []byte   // the rest of the chunk
-	freeHeaders []Header // for the records of this chunk only, or they would hold other chunks too
+	free []byte // the rest of the chunk
+	// freeHeaders serves only this chunk's records. Otherwise a record would keep other chunks alive through its
+	// headers.
+	freeHeaders []Header
 }
 
-// bytes returns room for n bytes, which is above 0.
+// bytes allocates n bytes. n must be positive.
 func (a *arena) bytes(n int) []byte {
 	if n > len(a.free) {
 		a.free, a.freeHeaders = make([]byte, max(n, minChunkBytes, min(recordsInChunk*n, maxChunkBytes/n*n))), nil
@@ -23,7 +25,7 @@ func (a *arena) bytes(n int) []byte {
 	return b
 }
 
-// clone keeps nil and empty apart.
+// clone copies b into the arena. It preserves the difference between nil and empty.
 func (a *arena) clone(b []byte) []byte {
 	if len(b) == 0 {
 		if b == nil {
@@ -36,7 +38,8 @@ func (a *arena) clone(b []byte) []byte {
 	return kept
 }
 
-// headers returns room for the headers of the last record, which had this size. The chunk's later ones are likely alike.
+// headers allocates n headers for the latest record, which has recordBytes bytes. It assumes that the chunk's later
+// records are similar, and reserves headers for them too.
 func (a *arena) headers(n, recordBytes int) []Header {
 	if n > len(a.freeHeaders) {
 		a.freeHeaders = make([]Header, n*(1+len(a.free)/recordBytes))

@@ -19,18 +19,19 @@ import (
 
 const baselineVersion = 1
 
-// baselineFile is the baseline of one topic or pattern. It and the file's name are a stored format.
+// baselineFile is the baseline of one topic or pattern. Its JSON and the file's name are a stored format.
 type baselineFile struct {
 	Version int                    `json:"version"`
 	Topics  map[string]incarnation `json:"topics"`
 }
 
-// A baseline is the set of partitions that existed when the spout first ran. Only they start at Latest or at a time:
-// in a partition that came later, that would skip records which the spout was there to read.
+// A baseline is the set of partitions that existed when the spout first ran. Only these start at Latest or at a time.
+// In a partition that was added later, such a start would skip records that arrived while the spout was deployed.
 //
-// Kafka cannot remember this, because it drops a group's offsets with their topic. So it is kept in the component's
-// folder, in one file for each named topic or pattern, which is written once. A topic that the user adds to the list
-// thus gets a baseline of its own. A host that has no file asks the group whether the spout has run elsewhere.
+// Kafka cannot store the baseline, because it drops a group's offsets with their topic. It is kept in the component's
+// folder instead, as one write-once file for each named topic or pattern. A topic that the user adds to the list
+// therefore gets its own baseline. A host that has no file uses the group's commits to find out whether the spout has
+// run elsewhere.
 type baseline struct {
 	cfg    Config
 	dir    string
@@ -48,17 +49,17 @@ func (b *baseline) has(p partition, topicID string) bool {
 	return sameTopic(first.ID, topicID) && p.index < first.Partitions
 }
 
-// errUnidentified keeps a baseline from being saved without ids, which would hide a topic's re-creation for good.
+// errUnidentified prevents saving a baseline without topic ids, with which a re-created topic would never be detected.
 var errUnidentified = errors.New("the controller has not given the topics' ids yet")
 
-// A fileError is a baseline's failure that no later try would fix.
+// A fileError is a failure to read or write a baseline file. Retrying would not fix it.
 type fileError struct{ error }
 
 func (e fileError) Unwrap() error { return e.error }
 
-// establish loads the baseline. Whatever part of it was never saved comes from s, less what later says has been added
-// since the first start.
-func (b *baseline) establish(s survey, later func(map[string]incarnation) error) error {
+// establish loads the baseline. Any part that was never saved is taken from s, after the function later has removed the
+// partitions that were added since the first start.
+func (b *baseline) establish(s snapshot, later func(map[string]incarnation) error) error {
 	load := func(selector string, names ...string) error {
 		return b.load(selector, func() (map[string]incarnation, error) {
 			now := map[string]incarnation{}
@@ -78,7 +79,7 @@ func (b *baseline) establish(s survey, later func(map[string]incarnation) error)
 		var err error
 		if _, exists := s.topics[name]; exists {
 			err = load(name, name)
-		} else if slices.Contains(s.missing, name) { // or else it is forbidden, and may well exist
+		} else if slices.Contains(s.missing, name) { // a topic that is neither listed nor missing is forbidden, and may exist
 			err = load(name)
 		}
 		if err != nil {
@@ -88,9 +89,9 @@ func (b *baseline) establish(s survey, later func(map[string]incarnation) error)
 	return nil
 }
 
-// withoutLater removes from topics the partitions that the group's commits show to have come after the first start.
-// That start committed an offset in every partition before it read any. So if the spout has committed in a topic, or
-// with this very selection of topics, the partitions that have no offset are new.
+// withoutLater removes from topics the partitions that were added after the first start. The first start committed an
+// offset in every partition before it read any. So if the spout has committed in a topic, or with this same selection
+// of topics, the partitions without an offset are new.
 func withoutLater(topics map[string]incarnation, commits map[partition]commit, selection string) {
 	ran, read, count := false, map[string]bool{}, map[string]int32{}
 	for p, c := range commits {
@@ -124,7 +125,7 @@ func (b *baseline) load(selector string, first func() (map[string]incarnation, e
 	return nil
 }
 
-// read takes in a file, which it writes from now if there is none.
+// read loads a baseline file. If the file does not exist, read first creates it from now.
 func (b *baseline) read(path string, now map[string]incarnation) error {
 	lock := flock.New(filepath.Join(b.dir, "kafka.lock")) // the component's tasks share the folder
 	if err := lock.Lock(); err != nil {
@@ -143,7 +144,7 @@ func (b *baseline) read(path string, now map[string]incarnation) error {
 	}
 	var first baselineFile
 	err = json.Unmarshal(text, &first)
-	if first.Version > baselineVersion { // before err: its members may have other types
+	if first.Version > baselineVersion { // checked before err, since a newer format may not decode
 		return fmt.Errorf("%s was %w", path, stored.Newer(first.Version, baselineVersion))
 	}
 	if err == nil && first.Version < 1 {

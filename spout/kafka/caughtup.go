@@ -6,18 +6,19 @@ import (
 	"time"
 )
 
-// A partition is caught up while its leader has recently said where the log ends, and Next has returned everything up to
-// there. Records that are fetched and queued, or that wait for the rate limit, have not moved the position yet.
+// A partition is caught up while its leader has recently reported the end of the log, and Next has returned every
+// record up to that end. Records that are queued, or wait for the rate limit, have not advanced the position yet.
 //
-// The end is the high watermark, and not the last stable offset: an open transaction has records that are still to come.
-// It is learnt from each of franz-go's fetch replies, and from the member's questions to the leaders. Those go on while
-// the fetcher's queue is full, and are all that there is with librdkafka, whose PartitionEOF stays true in an outage.
+// The end is the high watermark, not the last stable offset, because an open transaction has records that are still to
+// come. It is learnt from each franz-go fetch reply and from the member's offset requests. Those requests continue
+// while the fetcher's queue is full. With librdkafka they are the only source, since its PartitionEOF stays true during
+// an outage.
 
 const (
-	// extentLasts is how long a leader's answer to the member is trusted. The next is due after about stepEvery.
-	extentLasts = 4 * time.Second
-	// failureLasts is how long a failed fetch keeps a partition from being caught up. It outlasts the pause before a retry.
-	failureLasts = 3 * maxRelocate
+	// logRangeTTL is how long a leader's reply to the member is trusted. The next reply is due after about stepEvery.
+	logRangeTTL = 4 * time.Second
+	// failureTTL is how long a failed fetch keeps a partition from being caught up. It outlasts the retry back-off.
+	failureTTL = 3 * maxRelocate
 )
 
 // A logEnd is what a lease knows about the end of its log.
@@ -27,7 +28,7 @@ type logEnd struct {
 	failedAt   time.Time
 }
 
-// sawEnd notes a leader's high watermark, which is negative if it gave none.
+// sawEnd records a leader's high watermark. A negative offset means that the leader reported none.
 func (l *lease) sawEnd(offset int64, freshUntil time.Time) {
 	if offset < 0 {
 		return
@@ -53,16 +54,17 @@ func (l *lease) caughtUp(now time.Time) bool {
 		return false
 	}
 	end := l.logEnd
-	return l.finishedLocked() || l.next.offset >= end.offset && now.Before(end.freshUntil) && now.Sub(end.failedAt) > failureLasts
+	return l.finishedLocked() || l.next.offset >= end.offset && now.Before(end.freshUntil) && now.Sub(end.failedAt) > failureTTL
 }
 
-// A taskShare is what the last survey found for a resumed member to read. It does not change once it is published.
+// A taskShare lists the partitions that a resumed member must read, as of the last snapshot. It is immutable.
 type taskShare struct {
 	partitions []partition
 	topics     map[string]incarnation
 	forbidden  []string
-	// absent names what may have records that cannot be read: forbidden topics or, if no topic exists yet, all of them.
-	// The tasks find a new topic at different moments, and the first must not take the others for idle.
+	// absent names the topics that may have records but cannot be read: the forbidden ones or, if no topic exists yet,
+	// all of them. The tasks discover a new topic at different moments, and the first to do so must not treat the
+	// others as idle.
 	absent []string
 }
 
@@ -70,7 +72,7 @@ func (m *member) publishShare() {
 	if !m.resumed() {
 		return
 	}
-	s := &taskShare{partitions: m.wanted(), topics: m.survey.topics, forbidden: m.survey.forbidden, absent: m.survey.forbidden}
+	s := &taskShare{partitions: m.wanted(), topics: m.snapshot.topics, forbidden: m.snapshot.forbidden, absent: m.snapshot.forbidden}
 	if len(s.topics) == 0 {
 		s.absent = m.cfg.Topics
 		if m.cfg.Pattern != "" {
@@ -80,36 +82,36 @@ func (m *member) publishShare() {
 	m.share.Store(s)
 }
 
-// gone reports whether a stretch is of a topic that has been deleted.
-func (s *taskShare) gone(of stretch) bool {
+// gone reports whether the log belongs to a topic that has been deleted.
+func (s *taskShare) gone(of logID) bool {
 	if now, exists := s.topics[of.topic]; exists {
 		return !sameTopic(now.ID, of.topicID)
 	}
 	return !slices.Contains(s.forbidden, of.topic)
 }
 
-// A directory finds leases by the names that checkpoints give their partitions. It keeps what it has worked out for one
-// plan, since it is asked about every partition several times a second.
-type directory struct {
-	mu        sync.Mutex
-	plan      *plan
-	leases    map[partition]*lease
-	stretches map[string]stretch
+// A leaseIndex finds leases by the partition names that checkpoints use. It caches its maps for one plan, because the
+// runtime asks about every partition several times a second.
+type leaseIndex struct {
+	mu     sync.Mutex
+	plan   *plan
+	leases map[partition]*lease
+	logIDs map[string]logID
 }
 
-// follow brings the directory up to date with a plan. The caller holds the lock.
-func (d *directory) follow(p *plan) {
+// follow rebuilds the index if the plan has changed. The caller holds the lock.
+func (d *leaseIndex) follow(p *plan) {
 	if p == d.plan {
 		return
 	}
-	d.plan, d.leases, d.stretches = p, map[partition]*lease{}, map[string]stretch{}
+	d.plan, d.leases, d.logIDs = p, map[partition]*lease{}, map[string]logID{}
 	for _, l := range p.leases {
 		d.leases[l.partition] = l
 	}
 }
 
 // lease returns nil if the partition is not being read in the topic with that id.
-func (d *directory) lease(p partition, topicID string) *lease {
+func (d *leaseIndex) lease(p partition, topicID string) *lease {
 	if l := d.leases[p]; l != nil && sameTopic(l.progress().topicID, topicID) {
 		return l
 	}
@@ -118,22 +120,22 @@ func (d *directory) lease(p partition, topicID string) *lease {
 
 // CaughtUp reports whether a partition is known to have nothing to read: see [topology.IdleAfter].
 func (s *spout) CaughtUp(name string) bool {
-	m, d := s.member, &s.directory
-	m.timed.Store(true)
+	m, d := s.member, &s.leaseIndex
+	m.usesEventTime.Store(true)
 	share := m.share.Load()
-	if share == nil || s.keeping.Load() {
+	if share == nil || s.buffered.Load() {
 		return false
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.follow(m.plan.Load())
-	of, known := d.stretches[name]
+	of, known := d.logIDs[name]
 	if !known {
 		var err error
-		if of, err = parseStretch(name); err != nil { // one of share.absent
+		if of, err = parseLogID(name); err != nil { // the name is a topic from share.absent
 			return false
 		}
-		d.stretches[name] = of
+		d.logIDs[name] = of
 	}
 	if share.gone(of) {
 		return true
@@ -142,9 +144,9 @@ func (s *spout) CaughtUp(name string) bool {
 	return l != nil && l.caughtUp(time.Now())
 }
 
-// TaskPartitions names the task's partitions, with those that have no leader or no record yet.
+// TaskPartitions names the task's partitions, including those that have no leader or no record yet.
 func (s *spout) TaskPartitions() []string {
-	m, d := s.member, &s.directory
+	m, d := s.member, &s.leaseIndex
 	share := m.share.Load()
 	if share == nil {
 		return nil
@@ -156,10 +158,10 @@ func (s *spout) TaskPartitions() []string {
 	for _, p := range share.partitions {
 		name, id := "", share.topics[p.topic].ID
 		if l := d.lease(p, id); l != nil {
-			name = l.mark().name
+			name = l.savedPosition().name
 		}
 		if name == "" {
-			name = stretch{p, id, unopened}.String()
+			name = logID{p, id, unopened}.String()
 		}
 		names = append(names, name)
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/topo/topo/internal/kafkaconf"
 )
 
-// callTimeout bounds each question to the brokers. What fails is asked again a moment later.
+// callTimeout bounds each request to the brokers. The member repeats a failed request in its next step.
 const callTimeout = 5 * time.Second
 
 // A client is a librdkafka consumer whose log goes to slog and whose errors hold no secret.
@@ -22,15 +22,17 @@ type client struct {
 	*rdkafka.Consumer
 	admin   *rdkafka.AdminClient // shares the consumer's connections
 	monitor *kafkaconf.Monitor
-	franz   *atomic.Pointer[franzFetcher] // the task's, if it has one: some questions go better through that
-	fatal   bool                          // Poll has given a fatal error
+	// franz holds the task's franz-go fetcher, if it has one. Some requests are safer through it than through
+	// librdkafka.
+	franz *atomic.Pointer[franzFetcher]
+	fatal bool // Poll has returned a fatal error
 
-	ctx     context.Context // of its errands
-	cancel  context.CancelFunc
-	errands sync.WaitGroup
+	ctx    context.Context // of the background calls
+	cancel context.CancelFunc
+	calls  sync.WaitGroup
 }
 
-// newClient returns at once, and connects in the background. The properties of its role outrank those of cfg.
+// newClient returns at once, and connects in the background. The properties in role override those of cfg.
 func newClient(cfg Config, role rdkafka.ConfigMap, log *slog.Logger) (*client, error) {
 	properties := cfg.properties()
 	maps.Copy(properties, role)
@@ -49,31 +51,31 @@ func newClient(cfg Config, role rdkafka.ConfigMap, log *slog.Logger) (*client, e
 
 func (c *client) close() {
 	c.cancel()
-	c.errands.Wait()
+	c.calls.Wait()
 	if !c.fatal || !c.destroy() {
 		_ = c.Close() // fails only if it is called twice
 	}
 	c.monitor.Close()
 }
 
-// An errand is a question that is asked in the background, since the one broker that can answer it may be away.
-type errand[T any] struct {
+// An asyncCall is a request that runs in the background, because the only broker that can answer it may be down.
+type asyncCall[T any] struct {
 	done   chan struct{}
 	result T
 	err    error
 }
 
-func sendErrand[T any](c *client, ask func(context.Context) (T, error)) *errand[T] {
-	e := &errand[T]{done: make(chan struct{})}
-	c.errands.Go(func() {
+func startCall[T any](c *client, ask func(context.Context) (T, error)) *asyncCall[T] {
+	e := &asyncCall[T]{done: make(chan struct{})}
+	c.calls.Go(func() {
 		defer close(e.done)
 		e.result, e.err = ask(c.ctx)
 	})
 	return e
 }
 
-// doneBy waits for the answer until the deadline, which may have passed, and reports whether it has come.
-func (e *errand[T]) doneBy(deadline time.Time) bool {
+// doneBy waits until the deadline, which may have passed, and reports whether the call has finished.
+func (e *asyncCall[T]) doneBy(deadline time.Time) bool {
 	select {
 	case <-e.done:
 	case <-time.After(time.Until(deadline)):
@@ -86,7 +88,7 @@ func (e *errand[T]) doneBy(deadline time.Time) bool {
 	}
 }
 
-// groupOffsets returns the group's last commit in each of the partitions where it has one.
+// groupOffsets returns the group's last commit in each of the partitions that has one.
 func (c *client) groupOffsets(partitions []partition) (map[partition]commit, error) {
 	commits := map[partition]commit{}
 	if len(partitions) == 0 {
@@ -97,7 +99,7 @@ func (c *client) groupOffsets(partitions []partition) (map[partition]commit, err
 		request[i] = p.at(int64(rdkafka.OffsetInvalid))
 	}
 	reply, err := c.Committed(request, int(callTimeout.Milliseconds()))
-	if kafkaconf.CodeOf(err) == rdkafka.ErrGroupIDNotFound { // as some brokers say of one that nobody has joined
+	if kafkaconf.CodeOf(err) == rdkafka.ErrGroupIDNotFound { // some brokers say this of a group that nobody has joined
 		return commits, nil
 	}
 	if err != nil {

@@ -401,7 +401,7 @@ func TestAMemberThatFencesItselfJoinsAnew(t *testing.T) {
 		}}
 		return reply, nil, true
 	})
-	r.awaitLog("joining anew")
+	r.awaitLog("joining again")
 	r.await(f.produce(1, "after")...)
 	f.awaitOffsets(2)
 	r.drain()

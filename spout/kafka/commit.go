@@ -10,21 +10,23 @@ import (
 	"github.com/topo/topo/internal/kafkaconf"
 )
 
-// errRebalancing is a refused commit that needs no attention: it is made again once the group has settled.
+// errRebalancing means that a commit was refused during a rebalance. It is not reported, and the commit is repeated
+// later.
 var errRebalancing = errors.New("the group is rebalancing")
 
-// recommitEvery is how old a partition's commit may get. Before Kafka 2.1 each one expires by its own age, even in a
-// live group, by default after a day.
+// recommitEvery is the greatest age of a partition's commit. Before Kafka 2.1 each commit expires by its own age, even
+// in a live group, by default after a day.
 const recommitEvery = 5 * time.Minute
 
-// due returns the commits to make: of every lease whose safe offset has moved, or whose last commit is old.
-// If there has been none for a while, one is made again, as a sign of life.
+// due returns the commits to make: one for every lease whose safe offset has moved or whose last commit is old. If none
+// is due and the coordinator has not replied for a while, the oldest commit is repeated as a keep-alive.
 func (m *member) due() (due []rdkafka.TopicPartition) {
 	var oldest *lease
 	selection := m.cfg.selection()
-	request := func(l *lease, safe place) rdkafka.TopicPartition {
-		c := commit{place: safe, topicID: l.progress().topicID, selection: selection, lost: l.lost, coverage: l.coverage}
-		if m.resumed() && (m.counted || safe.offset != l.began) { // a first run that has checkpointed no record has nothing to lose
+	request := func(l *lease, safe position) rdkafka.TopicPartition {
+		c := commit{position: safe, topicID: l.progress().topicID, selection: selection, lost: l.lost, coverage: l.coverage}
+		// A first run that has checkpointed no record has no state to lose, so its commit names no state.
+		if m.resumed() && (m.stateHasRecords || safe.offset != l.firstOffset) {
 			_, c.stateID = m.task.CheckpointStore()
 		}
 		return c.in(l.partition)
@@ -36,24 +38,27 @@ func (m *member) due() (due []rdkafka.TopicPartition) {
 			oldest = l
 		}
 	}
-	if len(due) == 0 && oldest != nil && m.silent() {
+	if len(due) == 0 && oldest != nil && m.keepAliveDue() {
 		due = append(due, request(oldest, oldest.safe()))
 	}
 	return due
 }
 
-func (m *member) silent() bool { return m.joined && time.Since(m.heardAt) >= m.signOfLifeEvery() }
+func (m *member) keepAliveDue() bool {
+	return m.joined && time.Since(m.repliedAt) >= m.keepAliveEvery()
+}
 
-// commit makes the commits that are due. What fails stays due.
+// commit makes the commits that are due. A commit that fails stays due.
 func (m *member) commit() error {
-	if err := m.recallLosses(); err != nil {
+	if err := m.loadLosses(); err != nil {
 		return m.client.monitor.Redact(err)
 	}
 	due := m.due()
 	if len(due) == 0 {
-		if m.silent() && !m.resumed() { // a member with no partition must know its coordinator's silences too
-			if _, err := m.client.groupOffsets(m.survey.anyPartition()); err == nil {
-				m.heard()
+		// A member without partitions must also notice when its coordinator is down: see onFenced.
+		if m.keepAliveDue() && !m.resumed() {
+			if _, err := m.client.groupOffsets(m.snapshot.anyPartition()); err == nil {
+				m.noteReply()
 			}
 		}
 		return nil
@@ -71,7 +76,7 @@ func (m *member) commit() error {
 		l.committed, l.committedAt, l.provisional = int64(tp.Offset), time.Now(), false
 	}
 	if err == nil {
-		m.heard()
+		m.noteReply()
 		return nil
 	}
 	switch kafkaconf.CodeOf(err) {
@@ -93,9 +98,9 @@ func (m *member) commitAndReport() {
 	}
 }
 
-// recallLosses reads what the group's commits have on record for a resumed member's new leases, so that the next commit
-// carries it on. Such a lease does not start from the group's offset, and so has not waited for it.
-func (m *member) recallLosses() error {
+// loadLosses reads the lost offsets that the group's commits record for a resumed member's new leases, so that the next
+// commit preserves them. Such a lease starts from the checkpoint, and did not read the group's commit when it opened.
+func (m *member) loadLosses() error {
 	var unknown []partition
 	for p, l := range m.leases {
 		if !l.lostKnown {
@@ -121,7 +126,7 @@ func (m *member) reportLag() {
 	var lag, unread, most int64
 	var furthest string
 	for _, l := range m.leases {
-		done := min(l.safe().offset, max(l.committed, l.began))
+		done := min(l.safe().offset, max(l.committed, l.firstOffset))
 		lag += max(l.end, l.progress().offset) - done
 		if at := l.progress(); !at.finished {
 			unread += max(l.end-at.offset, 0)

@@ -35,8 +35,8 @@ type Config struct {
 	// does not exist is an error, as are refused credentials.
 	StopAtEnd bool
 
-	// RateLimit is the most records a second, over all tasks. Each task gets the share that it has of the partitions.
-	// Zero means no limit.
+	// RateLimit is the greatest rate over all tasks, in records/s. Each task's share is proportional to its number of
+	// partitions. Zero means no limit.
 	RateLimit float64
 
 	// Properties are librdkafka's, such as security.protocol. Those that the spout must control, such as
@@ -44,9 +44,9 @@ type Config struct {
 	Properties map[string]string
 }
 
-// Start is a place in a partition: [Earliest], which is the zero value, [Latest] or [At].
+// Start is a starting point in a partition: [Earliest], which is the zero value, [Latest] or [At].
 //
-// It applies to the partitions that exist when the spout first runs. One that appears later, in a new, grown or
+// It applies to the partitions that exist when the spout first runs. A partition that appears later, in a new, grown or
 // re-created topic, is read from its beginning.
 type Start struct {
 	from startKind
@@ -92,7 +92,7 @@ func (c Config) Validate() error {
 	case len(c.Topics) > 0 && c.Pattern != "":
 		return errors.New("kafka: both topics and a pattern are given: keep one")
 	case c.RateLimit < 0 || math.IsNaN(c.RateLimit) || math.IsInf(c.RateLimit, 0):
-		return fmt.Errorf("kafka: the rate limit is %v: give records a second, or 0 for no limit", c.RateLimit)
+		return fmt.Errorf("kafka: the rate limit is %v: give records/s, or 0 for no limit", c.RateLimit)
 	}
 	for _, topic := range c.Topics {
 		if err := kafkaconf.CheckTopic(topic); err != nil {

@@ -41,7 +41,7 @@ func TestPatternMatchesWholeNames(t *testing.T) {
 		{`log|log2`, "log2", true},
 		{`.*`, "__consumer_offsets", false},
 	} {
-		if got := newSurveyor(Config{Pattern: c.pattern}).matches(c.name); got != c.want {
+		if got := newTopicWatcher(Config{Pattern: c.pattern}).matches(c.name); got != c.want {
 			t.Errorf("%#q matches %q: %v, want %v", c.pattern, c.name, got, c.want)
 		}
 	}

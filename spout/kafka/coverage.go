@@ -14,13 +14,13 @@ type Range struct{ From, To int64 }
 // keptRanges is how many ranges of lost offsets a commit has room for.
 const keptRanges = 16
 
-// A coverage says which offsets below its position a group has never read. Commits carry it, so that it can still be
-// told, once Kafka has removed a record, whether the record had been read. A value is never changed.
+// A coverage records which offsets below a group's position the group has never read. It is stored in each commit, so
+// that we can tell whether a record was read even after Kafka has removed it. Values are immutable.
 type coverage struct {
-	begun   bool    // first is known
-	first   int64   // the group began here
-	since   int64   // and at this second since 1970, or later; 0 if that is not known
-	removed []Range // Kafka removed these before the group came to them; in order, and apart
+	begun   bool    // whether first is known
+	first   int64   // the offset at which the group began
+	since   int64   // the Unix time at or after which it began; 0 if unknown
+	removed []Range // offsets that Kafka removed before they were read; sorted and disjoint
 }
 
 // coverageFromNow is the coverage of a group that begins now.
@@ -28,7 +28,7 @@ func coverageFromNow(first int64) coverage {
 	return coverage{begun: true, first: first, since: time.Now().Unix()}
 }
 
-// with adds ranges of removed offsets. If there are too many, the oldest are joined.
+// with adds ranges of removed offsets. Beyond keptRanges, the oldest ranges are merged.
 func (c coverage) with(removed ...Range) coverage {
 	all := slices.SortedFunc(slices.Values(slices.Concat(c.removed, removed)), func(a, b Range) int {
 		return cmp.Compare(a.From, b.From)
@@ -48,7 +48,7 @@ func (c coverage) with(removed ...Range) coverage {
 	return c
 }
 
-// after returns the coverage of a group that is moved. One that had no offset begins where it is put.
+// after returns the coverage after [SetOffsets] has made a move. A group without an offset begins at the move's target.
 func (c coverage) after(m Move) coverage {
 	if m.Committed == noOffset {
 		return coverageFromNow(m.To)
@@ -74,7 +74,7 @@ func (c coverage) fields() string {
 	return text.String()
 }
 
-// parseRanges leaves out what is no range.
+// parseRanges skips malformed items.
 func parseRanges(text string) (ranges []Range) {
 	for item := range strings.SplitSeq(text, ",") {
 		var r Range

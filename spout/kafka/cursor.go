@@ -12,35 +12,36 @@ import (
 
 const (
 	noBroker = -1
-	// replicaFor is how long a follower in the client's rack is read before its leader is asked again.
+	// replicaFor is how long the router reads from a follower in the client's rack before it asks the leader again.
 	replicaFor = 5 * time.Minute
 )
 
-// A cursor is how far the router has fetched one lease, which is ahead of what has been delivered. It does no I/O: each
-// method takes a broker's answer, and returns what the reader must be told. It belongs to the router's goroutine.
+// A cursor is the router's fetch position in one lease, which runs ahead of the delivered position. It does no I/O: its
+// methods take a broker's reply, and return the part to queue for the reader, or nil. Only the router's goroutine uses
+// it.
 type cursor struct {
 	lease   *lease
 	topicID string
-	uuid    [16]byte // the same as the brokers have it, once they have been asked
-	at      place
+	uuid    [16]byte // the topic's binary id, once metadata has arrived
+	at      position
 	stop    int64
 
-	broker       int32 // the one to ask, or noBroker until the next metadata
+	broker       int32 // the broker to fetch from, or noBroker until the next metadata
 	leader       int32
 	leaderEpoch  int32
 	replicaUntil time.Time
 
-	// high is the highest end that the log was seen to have, and highEpoch is the epoch of the leader that said so.
+	// high is the highest high watermark seen, and highEpoch is the epoch of the leader that reported it.
 	high      int64
 	highEpoch int32
 
-	unverified bool // the leader must be asked whether it has the records before the cursor
-	elected    bool // the leader has changed since they were written
-	outOfRange bool // a fetch was refused, and the reader is told once that question has its answer
-	answered   bool // the reader has had a reply
-	ended      bool // it is at its stop, has a fault, or is no longer followed
-	busy       bool // it is in a call
-	turn       int  // of the last reply that had records for it
+	unverified bool // the leader must confirm that it has the records before the cursor
+	elected    bool // the leader has changed since those records were written
+	outOfRange bool // a fetch was out of range; the fault is reported after that confirmation
+	answered   bool // a fetch reply has been queued for the reader
+	ended      bool // the cursor is at its stop, has a fault, or is no longer followed
+	busy       bool // a request for the cursor is in flight
+	turn       int  // the router's turn when the cursor last received records
 
 	failure      error
 	failingSince time.Time
@@ -50,18 +51,18 @@ func newCursor(l *lease) *cursor {
 	now := l.progress()
 	offset, _ := now.anchor()
 	return &cursor{
-		lease: l, topicID: now.topicID, at: place{offset, now.epochs.before(offset)}, stop: now.stop,
+		lease: l, topicID: now.topicID, at: position{offset, now.epochs.before(offset)}, stop: now.stop,
 		broker: noBroker, leader: noBroker, leaderEpoch: noEpoch, highEpoch: noEpoch,
 	}
 }
 
-// topicIDOf writes an id as librdkafka does.
+// topicIDOf formats a topic id as librdkafka does.
 func topicIDOf(uuid [16]byte) string { return base64.RawStdEncoding.EncodeToString(uuid[:]) }
 
-// epoch is the newest one that the cursor has seen the log in.
+// epoch returns the newest leader epoch that the cursor has seen.
 func (c *cursor) epoch() int32 { return max(c.at.epochs.last(), c.highEpoch) }
 
-// locate takes the partition's metadata.
+// locate applies the partition's metadata.
 func (c *cursor) locate(uuid [16]byte, p kmsg.MetadataResponseTopicPartition) *part {
 	if id := topicIDOf(uuid); !sameTopic(id, c.topicID) {
 		return c.end(fault{})
@@ -76,7 +77,7 @@ func (c *cursor) locate(uuid [16]byte, p kmsg.MetadataResponseTopicPartition) *p
 	if c.broker != noBroker && p.Leader == c.leader && p.LeaderEpoch == c.leaderEpoch {
 		return nil
 	}
-	// Before Kafka 2.1 the metadata has no epochs, so any break may have been an election.
+	// Before Kafka 2.1 the metadata has no epochs, so any interruption may have been an election.
 	blind := p.LeaderEpoch == noEpoch
 	c.elected = p.LeaderEpoch > c.epoch() || blind && (c.elected || c.leader != noBroker && c.leader != p.Leader)
 	c.unverified = c.epoch() != noEpoch && (c.elected || blind)
@@ -84,16 +85,16 @@ func (c *cursor) locate(uuid [16]byte, p kmsg.MetadataResponseTopicPartition) *p
 	return nil
 }
 
-// verify takes the leader's answer on where the cursor's epoch ends.
+// verify applies the leader's reply to OffsetForLeaderEpoch, which says where the cursor's epoch ends in its log.
 func (c *cursor) verify(p kmsg.OffsetForLeaderEpochResponseTopicPartition) *part {
 	err := kerr.ErrorForCode(p.ErrorCode)
 	if kerr.IsRetriable(err) {
 		c.fail(err)
 		return nil
 	}
-	if err == nil && p.EndOffset >= 0 { // or else the leader cannot say, or this client may not ask
+	if err == nil && p.EndOffset >= 0 { // otherwise the leader does not know, or this client may not ask
 		epoch := p.LeaderEpoch
-		if epoch == noEpoch { // the first version of the answer has none
+		if epoch == noEpoch { // version 0 of the reply has no epoch
 			epoch = c.epoch()
 		}
 		if at := c.at.epochs.divergence(epoch, p.EndOffset); at < max(c.at.offset, c.high) {
@@ -107,7 +108,7 @@ func (c *cursor) verify(p kmsg.OffsetForLeaderEpochResponseTopicPartition) *part
 	return nil
 }
 
-// advance takes the partition's part of a fetch's reply.
+// advance applies the partition's part of a fetch reply.
 func (c *cursor) advance(p *kmsg.FetchResponseTopicPartition, now time.Time) *part {
 	if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
 		return c.refused(err)
@@ -129,7 +130,7 @@ func (c *cursor) advance(p *kmsg.FetchResponseTopicPartition, now time.Time) *pa
 	for e, ok := envelopeOf(p.RecordBatches); ok; e, ok = envelopeOf(p.RecordBatches[whole:]) {
 		whole, got.records = whole+e.bytes, got.records+e.records
 		if e.next > c.at.offset {
-			c.at = place{e.next, c.at.epochs.with(e.epoch, c.at.offset)}
+			c.at = position{e.next, c.at.epochs.with(e.epoch, c.at.offset)}
 		}
 	}
 	if whole == 0 && c.answered {
@@ -153,7 +154,7 @@ func (c *cursor) refused(err error) *part {
 	return nil
 }
 
-// fail has the cursor wait for fresh metadata.
+// fail records an error, and makes the cursor wait for fresh metadata.
 func (c *cursor) fail(err error) {
 	c.lease.fetchFailed()
 	c.broker, c.failure, c.failingSince = noBroker, err, cmp.Or(c.failingSince, time.Now())

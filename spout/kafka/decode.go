@@ -13,10 +13,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// Places in a batch of records. Up to the magic byte they are those of an older format's message too.
+// Byte offsets in a record batch. Up to the magic byte, they also apply to a message in the formats before Kafka 0.11.
 const (
 	lengthAt, epochAt, magicAt = 8, 12, 16
-	checkedFrom                = 21 // by the CRC
+	checkedFrom                = 21 // the first byte that the CRC covers
 	lastDeltaAt, countAt       = 23, 57
 	batchHeaderBytes           = 61
 )
@@ -29,14 +29,15 @@ const (
 	controlBit       = 1 << 5
 )
 
-// An envelope is what can be told of a batch without decoding it.
+// An envelope holds the facts about a batch that can be read without decoding it.
 type envelope struct {
 	bytes, records int
 	next           int64
 	epoch          int32
 }
 
-// envelopeOf returns false if data does not begin with a whole batch. A broker cuts a reply wherever its limit falls.
+// envelopeOf returns false if data does not begin with a whole batch. A broker cuts a reply at its size limit, even in
+// the middle of a batch.
 func envelopeOf(data []byte) (envelope, bool) {
 	if len(data) <= magicAt {
 		return envelope{}, false
@@ -54,29 +55,30 @@ func envelopeOf(data []byte) (envelope, bool) {
 	return e, true
 }
 
-// A decoder turns one partition's part of a reply into records, as many at a time as it is asked for.
+// A decoder incrementally turns one partition's part of a fetch reply into records.
 //
-// franz-go's own decoder unpacks a whole batch at once, and its records point into the reply. Neither would keep memory
-// bounded: a compressed batch can unpack to any size, and one record that waits for a sink would hold megabytes.
+// franz-go's own decoder unpacks a whole batch at once, and its records point into the reply. Both would make memory
+// unbounded: a compressed batch can unpack to any size, and one record that waits for a sink would keep megabytes
+// alive.
 type decoder struct {
 	checkCRCs bool
 	unpacker  unpacker
 	arena     arena
 
 	partition partition
-	unopened  []byte            // whole batches
+	unopened  []byte            // the whole batches that have not been opened yet
 	aborted   map[int64][]int64 // by producer, the first offsets of aborted transactions that have not ended, in order
 	next      int64             // records below it are skipped
 
 	envelope envelope // of the open batch
 	header   kmsg.RecordBatch
-	left     int           // its records that have not been decoded
-	old      []*kgo.Record // those records, if it has a format from before Kafka 0.11
-	millis   int64         // the last timestamp, and the same as a Time
+	left     int           // the number of its records that have not been decoded
+	old      []*kgo.Record // the open batch's records, if it has a format from before Kafka 0.11
+	millis   int64         // the latest timestamp; time caches its conversion
 	time     time.Time
 }
 
-// start begins a part of a reply.
+// start begins decoding one partition's part of a reply.
 func (d *decoder) start(p partition, from int64, batches []byte, aborted []kmsg.FetchResponseTopicPartitionAbortedTransaction) {
 	d.partition, d.next, d.unopened, d.left, d.old, d.aborted = p, from, batches, 0, nil, nil
 	d.millis, d.time = -1, time.Time{}
@@ -93,11 +95,12 @@ func (d *decoder) start(p partition, from int64, batches []byte, aborted []kmsg.
 
 func (d *decoder) done() bool { return d.left == 0 && len(d.unopened) == 0 }
 
-// read decodes records of one epoch into room. The batch is good even with an error, which is of what follows it.
-func (d *decoder) read(room []Record) (b batch, err error) {
+// read decodes records of one leader epoch into buf. The batch is valid even with an error, which concerns the data
+// that follows it.
+func (d *decoder) read(buf []Record) (b batch, err error) {
 	b.epoch, b.next = noEpoch, d.next
 	n, bytes := 0, 0
-	for first := true; n < len(room) && bytes < maxBatchBytes && !d.done() && err == nil; first = false {
+	for first := true; n < len(buf) && bytes < maxBatchBytes && !d.done() && err == nil; first = false {
 		if d.left == 0 {
 			d.envelope, _ = envelopeOf(d.unopened)
 			if !first && d.envelope.epoch != b.epoch {
@@ -105,8 +108,8 @@ func (d *decoder) read(room []Record) (b batch, err error) {
 			}
 			err = d.open()
 		}
-		for err == nil && d.left > 0 && n < len(room) && bytes < maxBatchBytes {
-			r := &room[n]
+		for err == nil && d.left > 0 && n < len(buf) && bytes < maxBatchBytes {
+			r := &buf[n]
 			var size int
 			if size, err = d.decode(r); err == nil && r.Offset >= d.next {
 				n, bytes, d.next = n+1, bytes+size, r.Offset+1
@@ -118,7 +121,7 @@ func (d *decoder) read(room []Record) (b batch, err error) {
 		}
 		b.epoch = d.envelope.epoch
 	}
-	b.records, b.next = room[:n], d.next
+	b.records, b.next = buf[:n], d.next
 	if err != nil {
 		d.left, d.unopened = 0, nil
 		return b, fmt.Errorf("cannot decode %v at offset %d: %w", d.partition, d.next, err)
@@ -128,7 +131,7 @@ func (d *decoder) read(room []Record) (b batch, err error) {
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// open takes the next batch. One that has nothing to deliver is left with no records.
+// open moves to the next batch. If the batch has nothing to deliver, d.left stays zero.
 func (d *decoder) open() error {
 	data := d.unopened[:d.envelope.bytes]
 	d.unopened, d.old = d.unopened[len(data):], nil
@@ -145,15 +148,15 @@ func (d *decoder) open() error {
 	if d.checkCRCs && crc32.Checksum(data[checkedFrom:], castagnoli) != uint32(h.CRC) {
 		return errors.New("the batch fails its CRC")
 	}
-	if d.withheld(h) || h.NumRecords == 0 || d.envelope.next <= d.next {
+	if d.isHidden(h) || h.NumRecords == 0 || d.envelope.next <= d.next {
 		return nil
 	}
 	d.left = int(h.NumRecords)
 	return d.unpacker.open(kgo.CompressionCodecType(h.Attributes&codecBits), h.Records)
 }
 
-// withheld reports whether a batch is a transaction's marker, or belongs to an aborted one.
-func (d *decoder) withheld(h *kmsg.RecordBatch) bool {
+// isHidden reports whether a batch is a transaction marker, or belongs to an aborted transaction.
+func (d *decoder) isHidden(h *kmsg.RecordBatch) bool {
 	if h.Attributes&(transactionalBit|controlBit) == 0 {
 		return false
 	}
@@ -195,7 +198,7 @@ func (d *decoder) decode(r *Record) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	in := fields{data: data, at: 1} // past the attributes, of which there are none
+	in := fields{data: data, at: 1} // skip the record's attributes, which Kafka does not use
 	millis := d.header.FirstTimestamp + in.number()
 	if d.header.Attributes&appendTimeBit != 0 {
 		millis = d.header.MaxTimestamp
@@ -220,7 +223,7 @@ func (d *decoder) decode(r *Record) (int, error) {
 	return len(data), nil
 }
 
-// fields reads those of one record. After any that is damaged, at lies past the end.
+// fields reads the fields of one record. After a damaged field, at lies past the end of data.
 type fields struct {
 	data []byte
 	at   int
@@ -252,7 +255,7 @@ func (f *fields) bytes() []byte {
 
 var errRecordDamaged = errors.New("a record is damaged")
 
-// setTime keeps a timestamp as a Time, since neighbouring records mostly have the same.
+// setTime caches a timestamp's conversion, since neighbouring records mostly have the same timestamp.
 func (d *decoder) setTime(millis int64) {
 	d.millis, d.time = millis, time.Time{}
 	if millis != -1 {

@@ -63,14 +63,14 @@ func newDecoder() *decoder {
 }
 
 // decodeAll reads the whole batches of a reply, so many records at a time.
-func decodeAll(reply *kmsg.FetchResponseTopicPartition, from int64, room int) (all []Record, epochs []int32, next int64, err error) {
-	c := &cursor{at: place{offset: from}}
+func decodeAll(reply *kmsg.FetchResponseTopicPartition, from int64, buf int) (all []Record, epochs []int32, next int64, err error) {
+	c := &cursor{at: position{offset: from}}
 	p := c.advance(reply, time.Time{})
 	d := newDecoder()
 	d.start(partition{"t", 0}, from, p.batches, p.aborted)
 	for next = from; !d.done() && err == nil; {
 		var b batch
-		b, err = d.read(make([]Record, room))
+		b, err = d.read(make([]Record, buf))
 		all, epochs, next = append(all, b.records...), append(epochs, slices.Repeat([]int32{b.epoch}, len(b.records))...), b.next
 	}
 	if err == nil && next != c.at.offset {
@@ -98,8 +98,8 @@ func drawLog(t *rapid.T) (reply kmsg.FetchResponseTopicPartition, end int64) {
 			ProducerID: rapid.Int64Range(0, 1).Draw(t, "producer"),
 		}
 		var records []kmsg.Record
-		first, began := open[b.ProducerID]
-		if began && rapid.Bool().Draw(t, "ends") {
+		first, firstOffset := open[b.ProducerID]
+		if firstOffset && rapid.Bool().Draw(t, "ends") {
 			commit := rapid.ByteRange(0, 1).Draw(t, "commit")
 			b.Attributes, records = transactionalBit|controlBit, []kmsg.Record{{Key: []byte{0, 0, 0, commit}}}
 			delete(open, b.ProducerID)
@@ -108,7 +108,7 @@ func drawLog(t *rapid.T) (reply kmsg.FetchResponseTopicPartition, end int64) {
 					kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: b.ProducerID, FirstOffset: first})
 			}
 		} else {
-			if !began && b.Attributes == transactionalBit {
+			if !firstOffset && b.Attributes == transactionalBit {
 				open[b.ProducerID] = b.FirstOffset
 			}
 			for i := range rapid.IntRange(0, 6).Draw(t, "records") {
@@ -128,10 +128,10 @@ func drawLog(t *rapid.T) (reply kmsg.FetchResponseTopicPartition, end int64) {
 	return reply, end
 }
 
-func wantAsFranzGo(t interface{ Fatalf(string, ...any) }, reply *kmsg.FetchResponseTopicPartition, from int64, room int) {
+func wantAsFranzGo(t interface{ Fatalf(string, ...any) }, reply *kmsg.FetchResponseTopicPartition, from int64, buf int) {
 	options := kgo.ProcessFetchPartitionOpts{Offset: from, IsolationLevel: kgo.ReadCommitted()}
 	want, wantNext := kgo.ProcessFetchPartition(options, reply, kgo.DefaultDecompressor(), nil)
-	got, epochs, next, err := decodeAll(reply, from, room)
+	got, epochs, next, err := decodeAll(reply, from, buf)
 	if err != nil || want.Err != nil || len(got) != len(want.Records) || next != wantNext {
 		t.Fatalf("got %d records up to %d, %v; want %d up to %d, %v", len(got), next, err, len(want.Records), wantNext, want.Err)
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/topo/topo/spout/kafka/internal/franzconfig"
 )
 
-// A description is a group as its coordinator lists it. One that does not exist has no members.
-type description struct {
+// A groupDescription is a group as its coordinator describes it. A group that does not exist has no members.
+type groupDescription struct {
 	stable  bool
 	members []groupMember
 }
@@ -25,11 +25,11 @@ type groupMember struct {
 	partitions                 []partition
 }
 
-// describeGroup asks with franz-go if it can. librdkafka's admin calls to a coordinator abort the process if they time
-// out before they are sent (https://github.com/confluentinc/librdkafka/pull/5397), and this is the only one that the spout
-// cannot do without. So that call is made once the coordinator has answered a question about some partition, and is
-// abandoned long before librdkafka would time it out.
-func (c *client) describeGroup(ctx context.Context, name string, some []partition) (d description, err error) {
+// describeGroup uses franz-go if it can. librdkafka's admin calls to a coordinator abort the process if they time out
+// before they are sent (https://github.com/confluentinc/librdkafka/pull/5397), and this is the only such call that the
+// spout needs. With librdkafka it therefore first proves that the coordinator answers, by reading the offsets of the
+// given partitions, and it abandons the call long before librdkafka would time it out.
+func (c *client) describeGroup(ctx context.Context, name string, some []partition) (d groupDescription, err error) {
 	if f := c.franz.Load(); f != nil {
 		if d, err = f.describeGroup(ctx, name); err == nil {
 			return d, nil
@@ -63,7 +63,7 @@ func (c *client) describeGroup(ctx context.Context, name string, some []partitio
 	return d, nil
 }
 
-func (f *franzFetcher) describeGroup(ctx context.Context, name string) (d description, _ error) {
+func (f *franzFetcher) describeGroup(ctx context.Context, name string) (d groupDescription, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	reply, err := (&kmsg.DescribeGroupsRequest{Groups: []string{name}}).RequestWith(ctx, f.client)
@@ -73,7 +73,7 @@ func (f *franzFetcher) describeGroup(ctx context.Context, name string) (d descri
 		return d, errors.New("the coordinator's reply leaves the group out")
 	}
 	group := reply.Groups[0]
-	if group.ErrorCode == kerr.GroupIDNotFound.Code || group.State == "Dead" { // or it has the "consumer" protocol
+	if group.ErrorCode == kerr.GroupIDNotFound.Code || group.State == "Dead" { // it may use the "consumer" protocol
 		return f.describeConsumerGroup(ctx, name), nil
 	}
 	d.stable = group.State == "Stable"
@@ -94,9 +94,9 @@ func (f *franzFetcher) describeGroup(ctx context.Context, name string) (d descri
 	return d, kerr.ErrorForCode(group.ErrorCode)
 }
 
-// describeConsumerGroup gives only who the members are. It gives none if it fails, as it does before Kafka 4.0: a group
-// that has members refuses others' commits anyway.
-func (f *franzFetcher) describeConsumerGroup(ctx context.Context, name string) (d description) {
+// describeConsumerGroup returns only the members' identities. If the request fails, as it does before Kafka 4.0, it
+// returns no members. That is safe, because a group with members refuses commits from outside.
+func (f *franzFetcher) describeConsumerGroup(ctx context.Context, name string) (d groupDescription) {
 	if reply, err := (&kmsg.ConsumerGroupDescribeRequest{Groups: []string{name}}).RequestWith(ctx, f.client); err == nil {
 		for _, group := range reply.Groups {
 			for _, m := range group.Members {

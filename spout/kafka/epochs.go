@@ -7,16 +7,17 @@ import (
 )
 
 const (
-	// noEpoch is the leader epoch of records from before Kafka 0.11, and of offsets that were skipped unseen.
+	// noEpoch is the leader epoch of records from before Kafka 0.11, and of offsets that were skipped without a record.
 	noEpoch = -1
-	// keptEpochs is how many changes of leader a truncation can reach back over, and still be placed exactly.
+	// keptEpochs is how many leader epochs are remembered. A truncation that reaches further back is not located
+	// exactly.
 	keptEpochs = 4
 )
 
-// epochs say under which leaders the records before a position were written, oldest first. An offset alone does not
-// identify a record: after an unclean election, the new leader gives the offsets that it lacks to other records.
+// epochs lists the leader epochs of the records before a position, oldest first. An offset alone does not identify a
+// record: after an unclean election, the new leader reuses the offsets that it lacks for other records.
 //
-// A value is never changed, so it can be shared.
+// Values are immutable, so they can be shared.
 type epochs []epochStart
 
 type epochStart struct {
@@ -31,8 +32,9 @@ func (e epochs) last() int32 {
 	return e[len(e)-1].epoch
 }
 
-// with notes that the offsets from this one on are of this epoch. Offsets that were skipped just before count as the
-// new epoch's. To give them to the old one would claim that it ended later than it did, which is how a truncation looks.
+// with records that the offsets starting at from belong to epoch. Offsets that were skipped just before are attributed
+// to the new epoch. Attributing them to the old one would make it end later than it did on the broker, which looks like
+// a truncation.
 func (e epochs) with(epoch int32, from int64) epochs {
 	if epoch == e.last() {
 		return e
@@ -40,7 +42,7 @@ func (e epochs) with(epoch int32, from int64) epochs {
 	if n := len(e); n > 0 && e.last() == noEpoch {
 		return e[:n-1].with(epoch, e[n-1].from)
 	}
-	if epoch != noEpoch && epoch < e.last() { // of another log
+	if epoch != noEpoch && epoch < e.last() { // the earlier epochs belong to another log
 		e = nil
 	}
 	return append(slices.Clip(e[max(0, len(e)-keptEpochs+1):]), epochStart{epoch, from})
@@ -54,8 +56,9 @@ func (e epochs) before(offset int64) epochs {
 	return e
 }
 
-// divergence returns the offset up to which a log has the records of e. The arguments are its leader's answer: the
-// newest epoch that it has up to the one asked for, and where that epoch ends. Records of a later epoch are not in it.
+// divergence returns the offset up to which the leader's log has the records of e. The arguments are the leader's reply
+// to OffsetForLeaderEpoch: its newest epoch that is not after the requested one, and where that epoch ends. The log has
+// none of our records from later epochs.
 func (e epochs) divergence(epoch int32, end int64) int64 {
 	for _, s := range e {
 		if s.epoch > epoch {
@@ -65,7 +68,7 @@ func (e epochs) divergence(epoch int32, end int64) int64 {
 	return end
 }
 
-// String gives a stored format, such as 3@100,5@250.
+// String returns a stored format, such as 3@100,5@250.
 func (e epochs) String() string {
 	parts := make([]string, len(e))
 	for i, s := range e {
@@ -86,15 +89,15 @@ func parseEpochs(text string) (e epochs) {
 	return e
 }
 
-// A place is a position in a partition: the next offset to read, and what is known of the records before it.
-type place struct {
+// A position is the next offset to read in a partition, with the leader epochs of the records before it.
+type position struct {
 	offset int64
 	epochs epochs
 }
 
-// anchor returns the last position whose epoch is known, and that epoch. No record was delivered between it and p, so
-// fetching starts there. If no epoch is known it is p itself.
-func (p place) anchor() (offset int64, epoch int32) {
+// anchor returns the last offset up to p whose preceding epoch is known, and that epoch. No record lies between the
+// anchor and p, so fetching can start at the anchor. If no epoch is known, the anchor is p itself.
+func (p position) anchor() (offset int64, epoch int32) {
 	if n := len(p.epochs); n > 1 && p.epochs.last() == noEpoch {
 		return p.epochs[n-1].from, p.epochs[n-2].epoch
 	}

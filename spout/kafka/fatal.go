@@ -6,7 +6,7 @@ import (
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
-// Poll notes a fatal error, after which the client must be closed in another way.
+// Poll wraps the consumer's, to remember a fatal error. After one, the client must be freed by destroy.
 func (c *client) Poll(timeoutMs int) rdkafka.Event {
 	event := c.Consumer.Poll(timeoutMs)
 	if err, ok := event.(rdkafka.Error); ok && err.IsFatal() {
@@ -18,8 +18,8 @@ func (c *client) Poll(timeoutMs int) rdkafka.Event {
 // destroy frees a client that has had a fatal error, and reports whether it could.
 //
 // librdkafka refuses to close such a consumer. Consumer.Close of confluent-kafka-go 2.14 misses the refusal and waits
-// for ever, with the client's threads and connections. AdminClient.Close destroys a client without closing it first, but
-// only one of its own. So the admin client, which shares the consumer's, is made its owner.
+// for ever, leaking the client's threads and connections. AdminClient.Close destroys a handle without closing it first,
+// but only a handle that it owns. So destroy marks the admin client, which shares the consumer's handle, as the owner.
 func (c *client) destroy() bool {
 	if c.admin == nil {
 		return false

@@ -75,11 +75,11 @@ func TestUndecodableBatchIsNeverSkipped(t *testing.T) {
 		cluster := fakeCluster(t)
 		f := newFixture(t, cluster.ListenAddrs()[0], 1)
 		first, second := f.produce(1, "a", "b"), f.produce(1, "c")
-		var mended atomic.Bool
+		var fixed atomic.Bool
 		cluster.ControlKey(int16(kmsg.Fetch), func(r kmsg.Request) (kmsg.Response, error, bool) {
 			cluster.KeepControl()
 			request := r.(*kmsg.FetchRequest)
-			if mended.Load() || len(request.Topics) == 0 || request.Topics[0].Partitions[0].FetchOffset > 0 {
+			if fixed.Load() || len(request.Topics) == 0 || request.Topics[0].Partitions[0].FetchOffset > 0 {
 				return nil, nil, false
 			}
 			const gzip = 1
@@ -96,7 +96,7 @@ func TestUndecodableBatchIsNeverSkipped(t *testing.T) {
 		r := f.start(f.config(), setup{})
 		r.awaitProblem("fetch", "ecompression")
 		r.wantExactly()
-		mended.Store(true)
+		fixed.Store(true)
 		f.awaitOffsets(3)
 		r.wantExactly(append(first, second...)...)
 		r.awaitProblem("fetch", "")

@@ -14,29 +14,29 @@ import (
 	"github.com/topo/topo/spout/kafka/internal/franzconfig"
 )
 
-// errOnlyLibrdkafka is within the error of a franzFetcher that cannot connect where librdkafka has.
+// errOnlyLibrdkafka is wrapped in the error of a franzFetcher that cannot connect to brokers that accept librdkafka.
 var errOnlyLibrdkafka = errors.New("only librdkafka can connect")
 
-// A franzFetcher fetches over franz-go's connections. Its router (router.go) asks the leaders, on a goroutine of its
-// own, and queues their replies as they came, still compressed. They are decoded in fetch, as they are needed.
+// A franzFetcher fetches over franz-go's connections. Its router (router.go) sends the requests on its own goroutine,
+// and queues the replies still compressed. The method fetch decodes them on demand.
 type franzFetcher struct {
-	client   *kgo.Client
-	settings franzconfig.Settings
-	tasks    int // of the spout
-	queue    queue
-	followed chan []*cursor        // holds the newest set, until the router takes it
-	trouble  atomic.Pointer[error] // why some partition has long been failing, or nil
-	stop     context.CancelFunc
-	router   sync.WaitGroup
+	client     *kgo.Client
+	settings   franzconfig.Settings
+	tasks      int // the number of the spout's tasks
+	queue      queue
+	followed   chan []*cursor        // holds the newest set, until the router takes it
+	lastingErr atomic.Pointer[error] // why some partition has long been failing, or nil
+	stop       context.CancelFunc
+	router     sync.WaitGroup
 
 	cursors map[*lease]*cursor
-	part    part // the one being decoded
+	part    part // the part that is being decoded
 	decoder decoder
 }
 
-// newFranzFetcher connects only when it has something to ask. Its error says why only librdkafka can fetch.
+// newFranzFetcher returns a fetcher that connects on first use. Its error says why only librdkafka can fetch.
 func newFranzFetcher(cfg Config, tasks int) (*franzFetcher, error) {
-	settings, err := franzconfig.Translate(cfg.Brokers, cfg.chosen())
+	settings, err := franzconfig.Translate(cfg.Brokers, cfg.effectiveProperties())
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +58,8 @@ func newFranzFetcher(cfg Config, tasks int) (*franzFetcher, error) {
 	return f, nil
 }
 
-// follow keeps the cursors that it has, with their calls and queued replies, so one partition's fault slows no other.
+// follow keeps the existing cursors, with their requests and queued replies, so that one partition's fault slows no
+// other.
 func (f *franzFetcher) follow(leases []*lease) {
 	old := f.cursors
 	f.cursors = make(map[*lease]*cursor, len(leases))
@@ -76,7 +77,7 @@ func (f *franzFetcher) follow(leases []*lease) {
 	f.followed <- all
 }
 
-func (f *franzFetcher) fetch(ctx context.Context, interrupt <-chan struct{}, room []Record) (batch, error) {
+func (f *franzFetcher) fetch(ctx context.Context, interrupt <-chan struct{}, buf []Record) (batch, error) {
 	p := &f.part
 	for p.cursor == nil || f.cursors[p.cursor.lease] != p.cursor {
 		var ok bool
@@ -98,7 +99,7 @@ func (f *franzFetcher) fetch(ctx context.Context, interrupt <-chan struct{}, roo
 	b := batch{fault: p.fault}
 	var err error
 	if p.fault == nil {
-		b, err = f.decoder.read(room)
+		b, err = f.decoder.read(buf)
 	}
 	b.lease, b.confirmAfter = p.cursor.lease, p.confirmAfter
 	switch {
@@ -129,7 +130,7 @@ func (f *franzFetcher) metadata(ctx context.Context, names []string) (*kmsg.Meta
 	return request.RequestWith(ctx, f.client)
 }
 
-// A part is one partition's part of a reply, or else a fault, or else the error that ends the fetcher.
+// A part is an item of the queue: one partition's share of a fetch reply, a fault, or the error that ends the fetcher.
 type part struct {
 	cursor       *cursor
 	from         int64
@@ -141,7 +142,7 @@ type part struct {
 	err          error
 }
 
-// A queue carries parts from the router to fetch. The router asks for no more while it is full.
+// A queue carries parts from the router to fetch. The router sends no requests while the queue is full.
 type queue struct {
 	maxBytes, maxRecords int
 	filled, drained      chan struct{}

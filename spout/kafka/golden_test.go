@@ -23,7 +23,7 @@ const (
 // establishIn returns the baseline of a spout that finds this many partitions of its topic.
 func establishIn(dir string, partitions int32) (*baseline, error) {
 	b := newBaseline(Config{Brokers: "kafka1:9092", Group: "shop", Topics: []string{"orders"}}, dir)
-	return b, b.establish(survey{topics: map[string]incarnation{"orders": {"id1", partitions}}}, neverRan)
+	return b, b.establish(snapshot{topics: map[string]incarnation{"orders": {"id1", partitions}}}, neverRan)
 }
 
 func folderWithBaseline(t *testing.T, text string) string {
@@ -65,7 +65,7 @@ func TestGoldenCommitMetadata(t *testing.T) {
 		},
 		"topo:topic=id1 2026-01-02T03:04:05Z": {topicID: "id1"},
 		"topo:topic=id1 2026-01-02T03:04:05Z selection=0123abcd epochs=3@10,5@25 lost=7": {
-			topicID: "id1", selection: "0123abcd", lost: 7, place: place{epochs: epochs{{3, 10}, {5, 25}}},
+			topicID: "id1", selection: "0123abcd", lost: 7, position: position{epochs: epochs{{3, 10}, {5, 25}}},
 		},
 	} {
 		want.offset, want.metadata = 42, metadata
@@ -84,10 +84,10 @@ func TestGoldenCommitMetadata(t *testing.T) {
 
 func TestGoldenPositionInACheckpoint(t *testing.T) {
 	const name = "orders partition 3 id id1 generation 2"
-	s := stretch{partition{"orders", 3}, "id1", 2}
+	s := logID{partition{"orders", 3}, "id1", 2}
 	for note, want := range map[string]epochs{"": nil, "3@10,5@25": {{3, 10}, {5, 25}}} {
-		got, err := parseMarks(map[string]int64{name: 42}, map[string]string{name: note})
-		if err != nil || !reflect.DeepEqual(got, marks{s.partition: {{s, place{42, want}, name}}}) || s.String() != name || want.String() != note {
+		got, err := parseSavedPositions(map[string]int64{name: 42}, map[string]string{name: note})
+		if err != nil || !reflect.DeepEqual(got, savedPositions{s.partition: {{s, position{42, want}, name}}}) || s.String() != name || want.String() != note {
 			t.Errorf("with %q it is read as %v, %v, and written as %q with %q", note, got, err, s, want)
 		}
 	}

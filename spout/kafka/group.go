@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// revokeGrace is how long a rebalance waits for records in flight. Those that take longer are read again.
+	// revokeGrace is how long a rebalance waits for records in flight. The next owner reads the unacked ones again.
 	revokeGrace = 2 * time.Second
 	// slowJoin is how long joining may take before it is shown as a problem.
 	slowJoin = 15 * time.Second
@@ -23,7 +23,7 @@ const (
 	oldSession = 10 * time.Second
 )
 
-// membership is a member's standing in its group.
+// membership is a member's status in its consumer group.
 type membership struct {
 	instanceID string
 	subscribed []string
@@ -32,27 +32,27 @@ type membership struct {
 	joinBegan  time.Time // when joined last became false
 	joinErr    error     // why the group refuses this member
 	verified   bool      // the first assignment is known not to be out of date
-	rebalanced bool      // a step is due at once
+	rebalanced bool      // an assignment has arrived, so a step is due at once
 	rebalances int
 
-	session  time.Duration
-	heardAt  time.Time // when the coordinator last answered
-	lapsedAt time.Time // when it last did so after a silence in which the session may have run out
+	session   time.Duration
+	repliedAt time.Time // when the coordinator last answered
+	lapsedAt  time.Time // when it last replied after a silence in which the session may have expired
 }
 
-// signOfLifeEvery is how often an idle member has the coordinator answer.
-func (m *membership) signOfLifeEvery() time.Duration { return min(idleStepEvery, m.session/3) }
+// keepAliveEvery is how often an idle member makes a request to the coordinator.
+func (m *membership) keepAliveEvery() time.Duration { return min(idleStepEvery, m.session/3) }
 
-// heard notes an answer of the coordinator.
-func (m *membership) heard() {
+// noteReply records that the coordinator has replied.
+func (m *membership) noteReply() {
 	now := time.Now()
-	if !m.heardAt.IsZero() && now.Sub(m.heardAt) >= m.session*2/3 {
+	if !m.repliedAt.IsZero() && now.Sub(m.repliedAt) >= m.session*2/3 {
 		m.lapsedAt = now
 	}
-	m.heardAt = now
+	m.repliedAt = now
 }
 
-// connect gives the member a new client. It has an instance id if it is to join the group.
+// connect replaces the member's client. If joining is set, the client is a static member, with the task's instance id.
 func (m *member) connect(joining bool) error {
 	role := rdkafka.ConfigMap{}
 	// Under the "consumer" protocol an id only does harm: it can neither be taken over nor be given up.
@@ -70,20 +70,20 @@ func (m *member) connect(joining bool) error {
 	return nil
 }
 
-// suitOldBrokers shortens the session, before the first join, on brokers that may have no static members. There a
-// killed task's replacement has to wait it out.
-func (m *member) suitOldBrokers() error {
+// adaptToOldBrokers shortens the session time-out before the first join, on brokers that may not support static
+// members. On such brokers the successor of a killed task must wait for the whole session.
+func (m *member) adaptToOldBrokers() error {
 	if m.session <= oldSession || m.cfg.number("session.timeout.ms") > 0 || m.cfg.number("heartbeat.interval.ms") > 3000 ||
-		!m.joinBegan.IsZero() || !m.survey.beforeIDs() {
+		!m.joinBegan.IsZero() || !m.snapshot.beforeIDs() {
 		return nil
 	}
 	m.session = oldSession
 	return m.connect(true)
 }
 
-// keepMembership subscribes to the topics that exist, and reports on a join that does not end.
+// keepMembership subscribes to the topics that exist, and shows a refused or slow join as a problem.
 func (m *member) keepMembership(ctx context.Context) error {
-	if err := m.suitOldBrokers(); err != nil {
+	if err := m.adaptToOldBrokers(); err != nil {
 		return err
 	}
 	if m.joined && !m.verified && !m.cfg.StopAtEnd && m.cfg.classicProtocol() {
@@ -91,7 +91,7 @@ func (m *member) keepMembership(ctx context.Context) error {
 			return err
 		}
 	}
-	if names := m.survey.names(); !slices.Equal(names, m.subscribed) {
+	if names := m.snapshot.names(); !slices.Equal(names, m.subscribed) {
 		if err := m.subscribe(names); err != nil {
 			return err
 		}
@@ -105,7 +105,7 @@ func (m *member) keepMembership(ctx context.Context) error {
 	return nil
 }
 
-// subscribe with no names leaves the group.
+// subscribe replaces the subscription. With no names, it leaves the group.
 func (m *member) subscribe(names []string) (err error) {
 	if len(names) > 0 {
 		err = m.client.SubscribeTopics(names, m.onRebalance)
@@ -137,13 +137,13 @@ func (m *member) verifyAssignment(ctx context.Context) error {
 			owned[p] = true
 		}
 	}
-	if slices.ContainsFunc(m.survey.partitions(), func(p partition) bool { return !owned[p] }) {
+	if slices.ContainsFunc(m.snapshot.partitions(), func(p partition) bool { return !owned[p] }) {
 		return m.subscribe(nil)
 	}
 	return nil
 }
 
-// onRebalance notes the group's decision, and gives librdkafka an empty assignment: this client fetches nothing.
+// onRebalance records the group's assignment. It gives librdkafka an empty one, because this client fetches nothing.
 func (m *member) onRebalance(c *rdkafka.Consumer, event rdkafka.Event) error {
 	m.rebalances++
 	incremental := c.GetRebalanceProtocol() == "COOPERATIVE"
@@ -154,7 +154,7 @@ func (m *member) onRebalance(c *rdkafka.Consumer, event rdkafka.Event) error {
 			m.assigned[partitionOf(tp)] = true
 		}
 		m.joined, m.joinErr, m.rebalanced = true, nil, true
-		m.heard()
+		m.noteReply()
 		if incremental {
 			err = c.IncrementalAssign(nil)
 		} else {
@@ -177,8 +177,8 @@ func (m *member) onRebalance(c *rdkafka.Consumer, event rdkafka.Event) error {
 	return err
 }
 
-// release gives up partitions. While the group still takes commits from this member, it lets the records in flight
-// finish and commits them first, so that the next owner repeats as little as possible.
+// release gives up partitions. If the group still accepts this member's commits, it first waits for the records in
+// flight and commits them, so that the next owner repeats as little as possible.
 func (m *member) release(partitions []rdkafka.TopicPartition) {
 	var closed []*lease
 	for _, tp := range partitions {
@@ -220,7 +220,7 @@ func (m *member) onError(err rdkafka.Error) {
 		m.fail(fmt.Errorf("kafka: %w", m.client.monitor.Redact(err)))
 	case m.client.monitor.Note(err):
 	case err.Code() == rdkafka.ErrUnknownTopicOrPart, err.Code() == rdkafka.ErrTopicAuthorizationFailed:
-		// The survey reports these, and knows when they end.
+		// refreshTopics reports these errors, and also notices when they end.
 	case m.joined:
 		m.log.Warn("Kafka reports an error", "error", m.client.monitor.Redact(err))
 	default:
@@ -228,29 +228,31 @@ func (m *member) onError(err rdkafka.Error) {
 	}
 }
 
-// onFenced ends the spout, for good if another process has joined with the task's id: to join again would fence that
-// one in turn, for ever.
+// onFenced fails the spout. The failure is permanent if another process has joined with the task's instance id, because
+// the two would otherwise fence each other for ever.
 //
-// But a member can fence itself. When its session runs out while the coordinator is away, librdkafka forgets its member
-// id. A coordinator that then returns still lists that id, and takes a request without it for a rival's. So after such
-// a silence the spout is only built anew. If there is a rival after all, that one is fenced with no silence, and stops.
+// A member can also fence itself. When its session expires while the coordinator is down, librdkafka forgets its member
+// id. The returning coordinator still lists that id, and treats a request without it as a rival's. After such a silence
+// the failure is therefore temporary, and the spout is rebuilt. If there is a rival after all, the rival is fenced
+// without a preceding silence, and stops.
 func (m *member) onFenced() {
 	m.joined, m.subscribed = false, nil
-	m.heard()
+	m.noteReply()
 	if time.Since(m.lapsedAt) < m.session {
-		m.fail(fmt.Errorf("kafka: the session in group %q ran out while its coordinator was away; joining anew", m.cfg.Group))
+		m.fail(fmt.Errorf("kafka: the session in group %q expired while its coordinator was down; joining again", m.cfg.Group))
 		return
 	}
 	m.failPermanently(fmt.Errorf("%w in group %q: is the same topology running twice?",
 		fence.ErrDisplaced, m.cfg.Group))
 }
 
-// finish makes the last commit and leaves the group. By itself, a static member would keep its partitions from the
-// others until its session timed out.
+// finish makes the last commit and leaves the group. A static member must leave explicitly, or its partitions would
+// stay unread until its session timed out.
 //
-// But it keeps its place for a successor, which then takes over with no rebalance. Brokers would make the first member
-// of an emptied group wait for group.initial.rebalance.delay.ms, 3 s by default. Before Kafka 2.3 they ignore the
-// instance id, and a successor would wait a whole session for a member that stayed.
+// If the task has a successor, the member stays, and the successor takes over without a rebalance. Otherwise the
+// brokers would make the first member of the emptied group wait for group.initial.rebalance.delay.ms, 3 s by default.
+// Brokers before Kafka 2.3 ignore the instance id, so there the member always leaves: its successor would wait a whole
+// session.
 func (m *member) finish() error {
 	if len(m.subscribed) == 0 {
 		return nil
@@ -261,7 +263,8 @@ func (m *member) finish() error {
 	m.pollQueued()
 	err := m.commit()
 	for ; ctx.Err() == nil; err = m.commit() {
-		// librdkafka cannot leave in the middle of a join, so a leaver waits for that even if nothing is due.
+		// librdkafka cannot leave in the middle of a join, so a leaving member waits for the join even if no commit is
+		// due.
 		if (m.joined || staying) && !errors.Is(err, errRebalancing) || m.joinErr != nil || len(m.subscribed) == 0 {
 			break
 		}
@@ -279,7 +282,7 @@ func (m *member) finish() error {
 
 // knownAsDynamic reports whether the brokers may ignore instance ids, and the group does not list this member's.
 func (m *member) knownAsDynamic(ctx context.Context) bool {
-	if !m.survey.beforeIDs() {
+	if !m.snapshot.beforeIDs() {
 		return false
 	}
 	group, err := m.describeGroup(ctx)
@@ -288,20 +291,21 @@ func (m *member) knownAsDynamic(ctx context.Context) bool {
 
 func (m *member) is(other groupMember) bool { return other.instanceID == m.instanceID }
 
-func (m *member) describeGroup(ctx context.Context) (description, error) {
-	return m.client.describeGroup(ctx, m.cfg.Group, m.survey.anyPartition())
+func (m *member) describeGroup(ctx context.Context) (groupDescription, error) {
+	return m.client.describeGroup(ctx, m.cfg.Group, m.snapshot.anyPartition())
 }
 
-// leave returns once the group no longer lists this member. A cooperative rebalance can be under way with no event to
-// tell of it. librdkafka then puts off leaving until it is over, and never leaves if it is closed first.
+// leave returns once the group no longer lists this member. A cooperative rebalance can be under way without any event.
+// librdkafka then postpones leaving until the rebalance is over, and never leaves if it is closed first.
 func (m *member) leave(ctx context.Context) error {
-	// Otherwise the member has left by the time that its client is closed, and only franz-go can ask at no risk.
+	// Under the eager protocol, closing the client completes the leave, so checking is worthwhile only with franz-go,
+	// whose request cannot abort the process.
 	ask := m.client.GetRebalanceProtocol() == "COOPERATIVE" || m.franz.Load() != nil
 	if err := m.subscribe(nil); err != nil {
 		return err
 	}
 	for ask && m.cfg.classicProtocol() && ctx.Err() == nil {
-		// If the brokers cannot say, the session's time-out is all that is left.
+		// If the brokers do not answer, the session time-out will remove the member.
 		if group, err := m.describeGroup(ctx); err != nil || !slices.ContainsFunc(group.members, m.is) {
 			break
 		}

@@ -8,41 +8,41 @@ import (
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
-// identifyWait is how long topics' ids are waited for, unless the last question went unanswered.
+// identifyWait is how long identify waits for topic ids, unless the previous request went unanswered.
 const identifyWait = 2 * time.Second
 
-// identities are the ids of the topics that existed at some time after askedAt.
-type identities struct {
+// topicIDs are the ids of the topics that existed at some time after askedAt.
+type topicIDs struct {
 	ids     map[string]string
 	askedAt time.Time
 }
 
-// An identifier learns topics' ids. franz-go can ask any broker for them, but librdkafka only the controller. So the
-// question is an errand, and while answers fail to come nothing waits for them.
-type identifier struct {
-	errand   *errand[identities]
-	doubtful bool
+// An idResolver looks up topic ids. franz-go can ask any broker for them, but librdkafka asks only the controller. The
+// request therefore runs in the background, and callers stop waiting for it while the controller is unresponsive.
+type idResolver struct {
+	inFlight     *asyncCall[topicIDs]
+	unresponsive bool
 }
 
-// identify reports false if there is no new answer.
-func (i *identifier) identify(c *client, names []string) (identities, bool) {
+// identify returns the ids of the named topics, or false if no new reply has arrived.
+func (i *idResolver) identify(c *client, names []string) (topicIDs, bool) {
 	deadline := time.Now()
-	if i.errand == nil {
-		i.errand = sendErrand(c, func(ctx context.Context) (identities, error) { return c.identities(ctx, names) })
-		if !i.doubtful {
+	if i.inFlight == nil {
+		i.inFlight = startCall(c, func(ctx context.Context) (topicIDs, error) { return c.topicIDs(ctx, names) })
+		if !i.unresponsive {
 			deadline = deadline.Add(identifyWait)
 		}
 	}
-	e := i.errand
-	if i.doubtful = !e.doneBy(deadline); i.doubtful {
-		return identities{}, false
+	e := i.inFlight
+	if i.unresponsive = !e.doneBy(deadline); i.unresponsive {
+		return topicIDs{}, false
 	}
-	i.errand, i.doubtful = nil, e.err != nil
+	i.inFlight, i.unresponsive = nil, e.err != nil
 	return e.result, e.err == nil
 }
 
-func (c *client) identities(ctx context.Context, names []string) (identities, error) {
-	found := identities{ids: map[string]string{}, askedAt: time.Now()}
+func (c *client) topicIDs(ctx context.Context, names []string) (topicIDs, error) {
+	found := topicIDs{ids: map[string]string{}, askedAt: time.Now()}
 	if f := c.franz.Load(); f != nil && f.identify(ctx, names, found.ids) {
 		return found, nil
 	}

@@ -12,19 +12,19 @@ import (
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
-// An extent is where a partition's log begins and ends, as its leader gave it after askedAt.
-type extent struct {
+// A logRange is where a partition's log begins and ends, as its leader reported after askedAt.
+type logRange struct {
 	end     int64 // as the reader sees the log: by default, before the first open transaction
 	high    int64 // one past the newest offset, whether or not its transaction has ended; noOffset if it is not known
 	askedAt time.Time
-	topicID string // from the survey before
+	topicID string // from the snapshot that preceded the request
 
-	whole  bool  // it has the rest too
+	whole  bool  // the fields below are set too
 	first  int64 // the oldest offset that Kafka still has
 	atTime int64 // of the first record at the configured start time or later; negative if there is none
 }
 
-// A leaderError says that a partition's leader gave no offset.
+// A leaderError says that a partition's leader returned no offset.
 type leaderError struct {
 	partition partition
 	cause     error
@@ -36,8 +36,8 @@ func (e leaderError) Error() string {
 
 var errNoAnswer = errors.New("it does not answer")
 
-// offsets asks the partitions' leaders for an offset each, and returns those that it gets. The error is of one that it
-// does not. For a time that no record has reached, the offset is -1.
+// offsets asks the partitions' leaders for one offset each, and returns the offsets that it receives. The error names
+// one partition that has none. For a time that no record has reached, the offset is -1.
 func (c *client) offsets(
 	ctx context.Context, partitions []partition, spec rdkafka.OffsetSpec, isolation rdkafka.IsolationLevel,
 ) (map[partition]int64, error) {
@@ -72,9 +72,10 @@ func (c *client) offsets(
 	return offsets, nil
 }
 
-// extents returns the whole extents of some partitions, and just the ends of others, with their high offsets if withHigh
-// is set. It leaves out those whose leader fails to answer, and its error is of the first such.
-func (c *client) extents(ctx context.Context, cfg Config, whole, ends []partition, withHigh bool) (map[partition]extent, error) {
+// logRanges returns the whole range for the partitions in whole, and only the end for those in ends. With withHigh, the
+// latter also get their high watermark. Partitions whose leader does not answer are left out, and the error names the
+// first.
+func (c *client) logRanges(ctx context.Context, cfg Config, whole, ends []partition, withHigh bool) (map[partition]logRange, error) {
 	askedAt := time.Now()
 	var failure error
 	ask := func(partitions []partition, spec rdkafka.OffsetSpec, isolation rdkafka.IsolationLevel) map[partition]int64 {
@@ -91,38 +92,39 @@ func (c *client) extents(ctx context.Context, cfg Config, whole, ends []partitio
 	high := ask(wantHigh, rdkafka.LatestOffsetSpec, rdkafka.IsolationLevelReadUncommitted)
 	end := ask(slices.Concat(whole, ends), rdkafka.LatestOffsetSpec, cfg.isolation())
 	var atTime map[partition]int64
-	if cfg.Start.from == fromTime { // after the ends: if no record has reached the time, then none before those ends has
+	// This request comes last, so that if no record has reached the time, none before the ends has either.
+	if cfg.Start.from == fromTime {
 		atTime = ask(whole, rdkafka.NewOffsetSpecForTimestamp(cfg.Start.time.UnixMilli()), cfg.isolation())
 	}
 
-	extents := make(map[partition]extent, len(end))
+	logRanges := make(map[partition]logRange, len(end))
 	for p, offset := range end {
-		e := extent{end: offset, high: noOffset, askedAt: askedAt}
+		e := logRange{end: offset, high: noOffset, askedAt: askedAt}
 		if h, ok := high[p]; ok {
 			e.high = h
 		}
-		extents[p] = e
+		logRanges[p] = e
 	}
 	for _, p := range whole {
-		extents[p] = extent{end: end[p], askedAt: askedAt, whole: true, first: first[p], high: high[p], atTime: atTime[p]}
+		logRanges[p] = logRange{end: end[p], askedAt: askedAt, whole: true, first: first[p], high: high[p], atTime: atTime[p]}
 	}
-	return extents, failure
+	return logRanges, failure
 }
 
-// leaders are a member's questions to the leaders of its partitions. Each leader is asked by itself, so that one which
-// is away delays no other's partitions.
+// leaders tracks a member's offset requests, by broker id. Each leader has its own request, so that an unreachable
+// leader does not delay the partitions of the others.
 type leaders struct {
-	asked map[int32]*errand[map[partition]extent]
-	away  map[int32]error // those whose last answer failed
+	asked       map[int32]*asyncCall[map[partition]logRange]
+	unreachable map[int32]error // the leaders whose last request failed
 }
 
-// askLeaders returns the extents that have come within wait: whole ones for the partitions that need a position, and
-// the ends of the others. Its error is of some leader that is away.
-func (m *member) askLeaders(wait time.Duration) (map[partition]extent, error) {
+// askLeaders returns the log ranges that arrive within wait: whole ranges for the partitions that need a position, and
+// only the ends for the others. The error is that of one unreachable leader.
+func (m *member) askLeaders(wait time.Duration) (map[partition]logRange, error) {
 	type share struct{ whole, ends []partition }
 	shares := map[int32]share{}
 	for _, p := range m.wanted() {
-		id, led := m.survey.leaders[p]
+		id, led := m.snapshot.leaders[p]
 		if !led {
 			continue
 		}
@@ -134,29 +136,29 @@ func (m *member) askLeaders(wait time.Duration) (map[partition]extent, error) {
 		}
 		shares[id] = s
 	}
-	maps.DeleteFunc(m.leaders.away, func(id int32, _ error) bool { _, leads := shares[id]; return !leads })
+	maps.DeleteFunc(m.leaders.unreachable, func(id int32, _ error) bool { _, leads := shares[id]; return !leads })
 
-	extents := map[partition]extent{}
+	logRanges := map[partition]logRange{}
 	collect := func(id int32, deadline time.Time) {
 		e := m.leaders.asked[id]
 		if !e.doneBy(deadline) {
 			return
 		}
 		delete(m.leaders.asked, id)
-		delete(m.leaders.away, id)
-		maps.Copy(extents, e.result)
+		delete(m.leaders.unreachable, id)
+		maps.Copy(logRanges, e.result)
 		if _, leads := shares[id]; leads && e.err != nil {
-			m.leaders.away[id] = e.err
+			m.leaders.unreachable[id] = e.err
 		}
 	}
 	for id := range m.leaders.asked {
 		collect(id, time.Time{})
 	}
-	c, topics := m.client, m.survey.topics
+	c, topics := m.client, m.snapshot.topics
 	maps.DeleteFunc(shares, func(id int32, _ share) bool { return m.leaders.asked[id] != nil })
 	for id, s := range shares {
-		m.leaders.asked[id] = sendErrand(c, func(ctx context.Context) (map[partition]extent, error) {
-			found, err := c.extents(ctx, m.cfg, s.whole, s.ends, m.timed.Load())
+		m.leaders.asked[id] = startCall(c, func(ctx context.Context) (map[partition]logRange, error) {
+			found, err := c.logRanges(ctx, m.cfg, s.whole, s.ends, m.usesEventTime.Load())
 			for p, e := range found {
 				e.topicID = topics[p.topic].ID
 				found[p] = e
@@ -168,8 +170,8 @@ func (m *member) askLeaders(wait time.Duration) (map[partition]extent, error) {
 	for id := range shares {
 		collect(id, deadline)
 	}
-	if len(m.leaders.away) == 0 {
-		return extents, nil
+	if len(m.leaders.unreachable) == 0 {
+		return logRanges, nil
 	}
-	return extents, m.leaders.away[slices.Min(slices.Collect(maps.Keys(m.leaders.away)))]
+	return logRanges, m.leaders.unreachable[slices.Min(slices.Collect(maps.Keys(m.leaders.unreachable)))]
 }

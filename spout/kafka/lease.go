@@ -26,9 +26,9 @@ func (p partition) String() string { return fmt.Sprintf("%s[%d]", p.topic, p.ind
 // noOffset stands for an offset that the group does not have.
 const noOffset = -1
 
-// A lease is one tenure of one partition of one incarnation of a topic. A partition that is revoked and given back, or
-// whose topic is re-created, gets a new lease. An ack goes to the lease that delivered the record, so a stale one
-// cannot move the offset of a later tenure.
+// A lease is one period of ownership of one partition, in one incarnation of a topic. A partition that is revoked and
+// assigned again, or whose topic is re-created, gets a new lease. An ack goes to the lease that delivered the record,
+// so a stale ack cannot move the offset of a later lease.
 type lease struct {
 	partition
 
@@ -37,33 +37,33 @@ type lease struct {
 
 	// These belong to the member's goroutine.
 	committed       int64 // or noOffset
-	began           int64 // its first position
+	firstOffset     int64 // the offset at which the lease started
 	committedAt     time.Time
-	lost            int64 // by the group, in this tenure and before it
+	lost            int64 // offsets that the group has lost, during this lease and before it
 	coverage        coverage
-	lostKnown       bool  // the group's last commit has been read, which has the earlier part
-	committedBefore int64 // by a resumed member's predecessor; valid if that has lost any
+	lostKnown       bool  // lost includes the count from the group's last commit
+	committedBefore int64 // the offset in that commit; set only for a resumed member
 	identified      bool  // see [history]
-	end             int64 // of the log, when last seen
+	end             int64 // the end of the log, when last seen
 	shortSince      time.Time
-	// provisional is that of the beginning. Nothing is read until it has been committed, so that a crash cannot skip
-	// what arrived meanwhile.
+	// provisional is set while a start such as Latest has not been committed. Nothing is read until then, because after
+	// a crash the start would be chosen again, later, and skip the records that arrived meanwhile.
 	provisional bool
 
-	mu       sync.Mutex
-	topicID  string
-	next     place
-	stop     int64 // no record from this offset on is delivered
-	accepted bool  // the leader has answered a fetch from the position
-	doubtful bool  // until then the position may turn out to lie before the stop
-	closed   bool
-	logEnd   logEnd
-	tracker  tracker
-	book     *book // takes the tracker's place if the member is resumed
+	mu         sync.Mutex
+	topicID    string
+	next       position
+	stop       int64 // no record from this offset on is delivered
+	accepted   bool  // the leader has answered a fetch from the position
+	mayRewind  bool  // until accepted, a truncation may yet move the position before the stop
+	closed     bool
+	logEnd     logEnd
+	tracker    tracker
+	runTracker *runTracker // replaces tracker if the member is resumed
 }
 
-// deliver puts a batch's records in flight and moves the position past it. It returns how many of them are wanted,
-// which are the first, and writes their receipts.
+// deliver puts a batch's records in flight, writes their receipts and advances the position. It returns how many of the
+// leading records lie before the stop; the caller drops the rest.
 func (l *lease) deliver(b batch, receipts []Receipt) int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -72,7 +72,7 @@ func (l *lease) deliver(b batch, receipts []Receipt) int {
 	}
 	l.accepted = true
 	if next := min(b.next, l.stop); next > l.next.offset {
-		l.next = place{next, l.next.epochs.with(b.epoch, l.next.offset)}
+		l.next = position{next, l.next.epochs.with(b.epoch, l.next.offset)}
 	}
 	records := b.records
 	if b.next > l.stop {
@@ -80,21 +80,21 @@ func (l *lease) deliver(b batch, receipts []Receipt) int {
 			records = records[:i]
 		}
 	}
-	if l.book != nil {
-		l.book.deliver(l.markLocked(), records, receipts)
+	if l.runTracker != nil {
+		l.runTracker.deliver(l.savedPositionLocked(), records, receipts)
 	} else {
-		l.tracker.follow(stretch{partition: l.partition, topicID: l.topicID})
+		l.tracker.follow(logID{partition: l.partition, topicID: l.topicID})
 		l.tracker.deliver(records, receipts)
 	}
 	return len(records)
 }
 
 // move sets the position of a lease that is not being fetched. Records in flight still hold the commit back.
-func (l *lease) move(to place) {
+func (l *lease) move(to position) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.book != nil && to.offset < l.next.offset {
-		l.book.rewind()
+	if l.runTracker != nil && to.offset < l.next.offset {
+		l.runTracker.rewind()
 	}
 	l.next, l.logEnd = to, logEnd{}
 }
@@ -113,7 +113,7 @@ func (l *lease) close() {
 	l.closed = true
 }
 
-// adopt reports whether the lease may be of the topic with this id. It keeps the id if it had none.
+// adopt reports whether the lease may belong to the topic with this id. A lease without an id takes this one.
 func (l *lease) adopt(topicID string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -125,7 +125,7 @@ func (l *lease) adopt(topicID string) bool {
 
 // progress is a lease's shared state at one moment.
 type progress struct {
-	place
+	position
 	topicID  string
 	stop     int64
 	accepted bool
@@ -138,17 +138,17 @@ func (l *lease) progress() progress {
 	return progress{l.next, l.topicID, l.stop, l.accepted, l.finishedLocked()}
 }
 
-func (l *lease) finishedLocked() bool { return l.next.offset >= l.stop && (l.accepted || !l.doubtful) }
+func (l *lease) finishedLocked() bool { return l.next.offset >= l.stop && (l.accepted || !l.mayRewind) }
 
-// safe returns the place to commit: that of the oldest record in flight or, if there is none, the position.
-func (l *lease) safe() place {
+// safe returns the position to commit: that of the oldest record in flight or, if there is none, the next to read.
+func (l *lease) safe() position {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	offset := l.tracker.safe(l.next.offset)
-	if l.book != nil {
-		offset = l.book.safe(l.next.offset)
+	if l.runTracker != nil {
+		offset = l.runTracker.safe(l.next.offset)
 	}
-	return place{offset, l.next.epochs.before(offset)}
+	return position{offset, l.next.epochs.before(offset)}
 }
 
 // busy reports whether any record is in flight.
@@ -158,15 +158,15 @@ func (l *lease) busy() bool {
 	return !l.tracker.settled()
 }
 
-// mark returns the position of a resumed member's lease.
-func (l *lease) mark() mark {
+// savedPosition returns the position as a checkpoint would store it. The member must be resumed.
+func (l *lease) savedPosition() savedPosition {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.markLocked()
+	return l.savedPositionLocked()
 }
 
-func (l *lease) markLocked() mark {
-	return mark{stretch: stretch{l.partition, l.topicID, l.book.generation}, place: l.next, name: l.book.name}
+func (l *lease) savedPositionLocked() savedPosition {
+	return savedPosition{logID: logID{l.partition, l.topicID, l.runTracker.generation}, position: l.next, name: l.runTracker.name}
 }
 
 // A plan is what the member wants the reader to do. It does not change once it is published.

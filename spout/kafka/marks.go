@@ -7,107 +7,107 @@ import (
 	"sync/atomic"
 )
 
-// A stretch is a run of one partition's offsets that only grows. A re-created topic has another id. A log that has
-// become shorter under one id starts another generation.
-type stretch struct {
+// A logID identifies one version of a partition's log, within which offsets only grow. A re-created topic has a new
+// topicID, and a truncation starts a new generation.
+type logID struct {
 	partition
 	topicID    string
 	generation int
 }
 
-// stretchFormat is a stored format. Neither a topic's name nor its id holds a space.
-const stretchFormat = "%s partition %d id %s generation %d"
+// logIDFormat is a stored format. Neither a topic's name nor its id holds a space.
+const logIDFormat = "%s partition %d id %s generation %d"
 
-func (s stretch) String() string {
-	return fmt.Sprintf(stretchFormat, s.topic, s.index, s.topicID, s.generation)
+func (s logID) String() string {
+	return fmt.Sprintf(logIDFormat, s.topic, s.index, s.topicID, s.generation)
 }
 
 // stableName leaves out the generation, which only a checkpoint knows.
-func (s stretch) stableName() string {
+func (s logID) stableName() string {
 	return fmt.Sprintf("%s partition %d id %s", s.topic, s.index, s.topicID)
 }
 
-func parseStretch(name string) (s stretch, err error) {
-	_, err = fmt.Sscanf(name, stretchFormat, &s.topic, &s.index, &s.topicID, &s.generation)
+func parseLogID(name string) (s logID, err error) {
+	_, err = fmt.Sscanf(name, logIDFormat, &s.topic, &s.index, &s.topicID, &s.generation)
 	return s, err
 }
 
 // unopened is the generation of a partition whose leader has never answered.
 const unopened = -1
 
-// A mark says how far a stretch has been read. A checkpoint has its epochs in the note on the position.
-type mark struct {
-	stretch
-	place
-	name string // by which the runtime knows the partition now, or ""
+// A savedPosition says how far a log has been read. A checkpoint stores the epochs in the position's note.
+type savedPosition struct {
+	logID
+	position
+	name string // the name by which the runtime now knows the partition, or ""
 }
 
-// unread reports whether the offset is no position, but only holds the partition's place.
-func (m mark) unread() bool { return m.generation == unopened && m.offset == 0 }
+// unread reports whether m is only a placeholder for a partition that has never been opened.
+func (m savedPosition) unread() bool { return m.generation == unopened && m.offset == 0 }
 
-// marks are what a resumed member knows of the partitions that it has no lease for.
+// savedPositions holds a resumed member's positions in the partitions for which it has no lease.
 //
-// Those of a topic that is gone are kept. It may only seem so, as from a broker that is behind or with the wrong
-// brokers configured, and would then be counted a second time.
-type marks map[partition][]mark
+// The positions in a deleted topic are kept. A topic may only appear to be deleted, because a broker's metadata lags or
+// the wrong brokers are configured, and without its positions it would be counted a second time.
+type savedPositions map[partition][]savedPosition
 
-func parseMarks(saved map[string]int64, notes map[string]string) (marks, error) {
-	all := marks{}
+func parseSavedPositions(saved map[string]int64, notes map[string]string) (savedPositions, error) {
+	all := savedPositions{}
 	for name, next := range saved {
-		s, err := parseStretch(name)
+		s, err := parseLogID(name)
 		if err != nil {
 			return nil, fmt.Errorf("kafka: the checkpoint has the partition %q, which is another kind of spout's: "+
 				"give this one another name", name)
 		}
-		all[s.partition] = append(all[s.partition], mark{s, place{next, parseEpochs(notes[name])}, name})
+		all[s.partition] = append(all[s.partition], savedPosition{s, position{next, parseEpochs(notes[name])}, name})
 	}
 	return all, nil
 }
 
-// put replaces the marks that may be of m's topic.
-func (all marks) put(m mark) {
-	others := slices.DeleteFunc(all[m.partition], func(o mark) bool { return sameTopic(o.topicID, m.topicID) })
+// put stores m in place of the positions that may belong to the same incarnation of its topic.
+func (all savedPositions) put(m savedPosition) {
+	others := slices.DeleteFunc(all[m.partition], func(o savedPosition) bool { return sameTopic(o.topicID, m.topicID) })
 	all[m.partition] = append(others, m)
 }
 
 // latest returns where p is to be read in the topic with this id.
-func (all marks) latest(p partition, topicID string) mark {
+func (all savedPositions) latest(p partition, topicID string) savedPosition {
 	for _, matches := range []func(a, b string) bool{func(a, b string) bool { return a == b }, sameTopic} {
-		found := slices.DeleteFunc(slices.Clone(all[p]), func(m mark) bool { return !matches(m.topicID, topicID) })
+		found := slices.DeleteFunc(slices.Clone(all[p]), func(m savedPosition) bool { return !matches(m.topicID, topicID) })
 		if len(found) > 0 {
-			return slices.MaxFunc(found, func(a, b mark) int { return cmp.Compare(a.generation, b.generation) })
+			return slices.MaxFunc(found, func(a, b savedPosition) int { return cmp.Compare(a.generation, b.generation) })
 		}
 	}
-	return mark{stretch: stretch{p, topicID, unopened}}
+	return savedPosition{logID: logID{p, topicID, unopened}}
 }
 
-// A chapter is the records of a lease that have one name and one note in a checkpoint. It ends with a change of leader
-// or of stretch. An ack stands for all the chapter's records before it too.
-type chapter struct {
+// An epochRun is the consecutive records of a lease that share one name and one note in a checkpoint. It ends when the
+// leader epoch or the logID changes. An ack covers all the earlier records of the run too.
+type epochRun struct {
 	name, replaces string
 	stableName     string
-	stretch        stretch
+	logID          logID
 	epochs         epochs
-	acked          atomic.Int64 // one past the last such record, or 0
+	acked          atomic.Int64 // one past the last acked record, or 0
 }
 
-// A book is a lease's chapters. It is under the lease's lock.
-type book struct {
+// A runTracker tracks the records in flight of a resumed member's lease, by epochRun. The lease's lock guards it.
+type runTracker struct {
 	generation int
-	name       string // as in mark
-	current    *span  // of the present chapter; nil before the first record, and after a truncation
-	delivered  int64  // one past its last record
-	earlier    int64  // the offset that was safe when it began
+	name       string // as in savedPosition
+	current    *span  // the current run's span; nil before the first record, and after a truncation
+	delivered  int64  // one past the current run's last record
+	earlier    int64  // the offset that was safe when the current run began
 }
 
-// deliver writes the receipts of the records that have brought the lease to m.
-func (b *book) deliver(m mark, records []Record, receipts []Receipt) {
+// deliver writes the receipts of the records that have advanced the lease to m.
+func (b *runTracker) deliver(m savedPosition, records []Record, receipts []Receipt) {
 	if len(records) == 0 {
 		return
 	}
-	if b.current == nil || b.current.chapter.stretch != m.stretch || b.current.chapter.epochs.last() != m.epochs.last() {
-		c := &chapter{name: m.String(), replaces: b.name, stableName: m.stableName(), stretch: m.stretch, epochs: m.epochs}
-		b.earlier, b.current, b.name = b.safe(records[0].Offset), &span{partition: c.name, chapter: c}, c.name
+	if b.current == nil || b.current.epochRun.logID != m.logID || b.current.epochRun.epochs.last() != m.epochs.last() {
+		c := &epochRun{name: m.String(), replaces: b.name, stableName: m.stableName(), logID: m.logID, epochs: m.epochs}
+		b.earlier, b.current, b.name = b.safe(records[0].Offset), &span{partition: c.name, epochRun: c}, c.name
 	}
 	for i := range records {
 		receipts[i] = Receipt{b.current, records[i].Offset}
@@ -115,14 +115,14 @@ func (b *book) deliver(m mark, records []Record, receipts []Receipt) {
 	b.delivered = records[len(records)-1].Offset + 1
 }
 
-func (b *book) rewind() { b.generation, b.current = b.generation+1, nil }
+func (b *runTracker) rewind() { b.generation, b.current = b.generation+1, nil }
 
-// safe returns the offset to commit, given the next one to read, which may lie behind offsets that hold no record.
-func (b *book) safe(next int64) int64 {
+// safe returns the offset to commit. next is the next offset to read, which may lie past offsets that hold no record.
+func (b *runTracker) safe(next int64) int64 {
 	if b.current == nil {
 		return next
 	}
-	acked := b.current.chapter.acked.Load()
+	acked := b.current.epochRun.acked.Load()
 	if acked == b.delivered {
 		return next
 	}

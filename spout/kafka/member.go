@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// stepEvery is how often offsets are committed and the topics are looked at.
+	// stepEvery is how often the member commits offsets and refreshes the topics.
 	stepEvery = time.Second
-	// idleStepEvery takes its place while no record moves and nothing is wrong.
+	// idleStepEvery replaces stepEvery while no record moves and nothing is wrong.
 	idleStepEvery = 5 * time.Second
 	// pollFor is how long a poll may block, and so how soon an idle goroutine sees that it should stop.
 	pollFor = 200 * time.Millisecond
@@ -35,44 +35,44 @@ const (
 // A member is a task's presence in the consumer group. It turns the partitions that the task should read into leases,
 // and the leases into a plan for the reader.
 //
-// It works by steps. Each looks at the present state and does what is missing, so any call to Kafka may fail and be
-// left to the next step.
+// It works in steps. Each step compares the current state with the desired one and does what is missing, so any call to
+// Kafka may fail and be left to the next step.
 type member struct {
-	cfg      Config
-	task     topology.Task
-	log      *slog.Logger
-	client   *client
-	surveyor *surveyor
-	baseline *baseline // nil if the start is Earliest, which needs none
-	marks    marks     // nil unless the member is resumed; the reader asks only that
+	cfg            Config
+	task           topology.Task
+	log            *slog.Logger
+	client         *client
+	topicWatcher   *topicWatcher
+	baseline       *baseline      // nil if the start is Earliest, or a checkpoint has superseded it
+	savedPositions savedPositions // nil unless the member is resumed; the reader only compares it with nil
 
 	// These are shared with the reader. All else belongs to the goroutine that calls run.
-	plan    atomic.Pointer[plan]
-	hurry   atomic.Bool                  // a lease has a new fault
-	franz   atomic.Pointer[franzFetcher] // nil if librdkafka fetches
-	limiter *rate.Limiter                // nil without a rate limit
-	// So are these, with CaughtUp.
-	share atomic.Pointer[taskShare] // nil unless the member is resumed
-	timed atomic.Bool               // event time depends on the ends of the logs
+	plan        atomic.Pointer[plan]
+	hasNewFault atomic.Bool                  // a lease has a new fault
+	franz       atomic.Pointer[franzFetcher] // nil if librdkafka fetches
+	limiter     *rate.Limiter                // nil without a rate limit
+	// These are shared with CaughtUp.
+	share         atomic.Pointer[taskShare] // nil unless the member is resumed
+	usesEventTime atomic.Bool               // event time depends on the ends of the logs
 
 	membership
-	survey       survey
-	leaders      leaders
-	leases       map[partition]*lease
-	acked        chan struct{}    // woken when the last record of a span is acked
-	counted      bool             // the member is resumed, and an earlier run has read with the same state
-	lost         topology.Counter // offsets that retention or a truncation took
-	missingSince time.Time        // zero while every named topic exists
-	refetchedAt  time.Time        // when the reader last started again after a failure
-	refetchErr   error            // that failure
-	failure      error            // ends the spout
+	snapshot        snapshot
+	leaders         leaders
+	leases          map[partition]*lease
+	acked           chan struct{}    // woken when the last record of a span is acked
+	stateHasRecords bool             // the member is resumed, and an earlier run has read with the same state
+	lost            topology.Counter // offsets lost to retention or to a truncation
+	missingSince    time.Time        // zero while every named topic exists
+	refetchedAt     time.Time        // when the reader last started again after a failure
+	refetchErr      error            // that failure
+	failure         error            // ends the spout
 }
 
 func newMember(cfg Config, task topology.Task) (*member, error) {
 	m := &member{
-		cfg: cfg, task: task, log: task.Logger(), surveyor: newSurveyor(cfg), lost: task.Counter("lost_records"),
+		cfg: cfg, task: task, log: task.Logger(), topicWatcher: newTopicWatcher(cfg), lost: task.Counter("lost_records"),
 		membership: membership{assigned: map[partition]bool{}, session: cfg.session()},
-		leaders:    leaders{asked: map[int32]*errand[map[partition]extent]{}, away: map[int32]error{}},
+		leaders:    leaders{asked: map[int32]*asyncCall[map[partition]logRange]{}, unreachable: map[int32]error{}},
 		leases:     map[partition]*lease{},
 		acked:      make(chan struct{}, 1),
 	}
@@ -97,7 +97,7 @@ func newMember(cfg Config, task topology.Task) (*member, error) {
 	return m, nil
 }
 
-// newFetcher returns franz-go's fetcher if it has all the properties, and else librdkafka's.
+// newFetcher returns a franz-go fetcher if franz-go supports all the properties, and otherwise a librdkafka fetcher.
 func (m *member) newFetcher() fetcher {
 	f, err := newFranzFetcher(m.cfg, m.task.Count())
 	if err != nil {
@@ -125,25 +125,25 @@ func (m *member) useLibrdkafka(why error) fetcher {
 // run serves until ctx ends. Then it commits, leaves the group and closes the client.
 func (m *member) run(ctx context.Context) error {
 	defer func() {
-		m.pollQueued() // which may have a fatal error
+		m.pollQueued() // a queued fatal error changes how the client must be closed
 		m.client.close()
 	}()
 	var (
 		last time.Time // when the last step ended
-		err  error     // of that step
+		err  error     // the last step's error
 	)
 	for ; ctx.Err() == nil; m.poll(pollFor) {
 		pause := stepEvery
 		if err == nil && m.idle() {
-			pause = m.signOfLifeEvery()
+			pause = m.keepAliveEvery()
 		}
-		// A fault that lasts comes back at once, and must not hurry the steps.
-		urgent := m.rebalanced || m.hurry.Load() && time.Since(m.refetchedAt) >= stepEvery
+		// A persistent fault recurs at once, so it may trigger a step only once in stepEvery.
+		urgent := m.rebalanced || m.hasNewFault.Load() && time.Since(m.refetchedAt) >= stepEvery
 		if m.failure != nil || !urgent && time.Since(last) < pause {
 			continue
 		}
 		m.rebalanced = false
-		m.hurry.Store(false)
+		m.hasNewFault.Store(false)
 		err = m.step(ctx)
 		if ctx.Err() != nil {
 			break
@@ -160,11 +160,11 @@ func (m *member) run(ctx context.Context) error {
 }
 
 // resumed reports whether the member takes its positions from checkpoints, and so stays out of its group.
-func (m *member) resumed() bool { return m.marks != nil }
+func (m *member) resumed() bool { return m.savedPositions != nil }
 
-// idle reports whether a step would have nothing to do but look for changes.
+// idle reports whether a step would only poll for changes.
 func (m *member) idle() bool {
-	if m.timed.Load() && m.franz.Load() == nil { // only the steps learn where the logs end
+	if m.usesEventTime.Load() && m.franz.Load() == nil { // only the steps learn where the logs end
 		return false
 	}
 	for _, l := range m.leases {
@@ -172,18 +172,18 @@ func (m *member) idle() bool {
 			return false
 		}
 	}
-	return m.joined && m.client.monitor.Cause() == nil && !m.unsettled()
+	return m.joined && m.client.monitor.Cause() == nil && !m.waitsForLeader()
 }
 
-// unsettled reports whether some partition waits for its leader.
-func (m *member) unsettled() bool {
+// waitsForLeader reports whether some partition waits for its leader.
+func (m *member) waitsForLeader() bool {
 	for _, l := range m.leases {
 		if l.fault.Load() != nil {
 			return true
 		}
 	}
-	return len(m.leaders.asked)+len(m.leaders.away) > 0 || len(m.survey.leaders) < m.survey.count() ||
-		len(m.survey.faults) > 0 || len(m.unopened()) > 0
+	return len(m.leaders.asked)+len(m.leaders.unreachable) > 0 || len(m.snapshot.leaders) < m.snapshot.count() ||
+		len(m.snapshot.faults) > 0 || len(m.unopened()) > 0
 }
 
 func (m *member) reportConnection(err error) {
@@ -192,7 +192,7 @@ func (m *member) reportConnection(err error) {
 	} else {
 		m.pollQueued()
 		err = m.explain(err)
-		if m.cfg.StopAtEnd && m.survey.topics == nil && m.client.monitor.Refused() { // someone waits for this run to end
+		if m.cfg.StopAtEnd && m.snapshot.topics == nil && m.client.monitor.Refused() { // a run that is meant to end must not wait for credentials
 			m.failPermanently(err)
 		}
 	}
@@ -201,7 +201,7 @@ func (m *member) reportConnection(err error) {
 
 // explain adds to the error of a call what librdkafka has said about the connection.
 func (m *member) explain(err error) error {
-	if _, away := errors.AsType[leaderError](err); away && m.client.monitor.Cause() != nil {
+	if _, unreachable := errors.AsType[leaderError](err); unreachable && m.client.monitor.Cause() != nil {
 		return fmt.Errorf("%w: %w", m.client.monitor.Redact(err), m.client.monitor.Cause())
 	}
 	return m.client.monitor.Explain(err)
@@ -209,53 +209,54 @@ func (m *member) explain(err error) error {
 
 // step does all that it can, so that one absent broker holds up only what needs it.
 func (m *member) step(ctx context.Context) error {
-	surveyErr := m.lookAtTopics() // if that fails, the last survey stands
-	if m.survey.topics == nil || m.failure != nil {
-		return surveyErr
+	snapshotErr := m.refreshTopics() // if this fails, the last snapshot remains in use
+	if m.snapshot.topics == nil || m.failure != nil {
+		return snapshotErr
 	}
 	if err := m.establishBaseline(); err != nil || m.failure != nil {
-		return cmp.Or(surveyErr, err)
+		return cmp.Or(snapshotErr, err)
 	}
-	if surveyErr != nil && !m.joinBegan.IsZero() { // a join is not slow while there is nobody to answer it
+	if snapshotErr != nil && !m.joinBegan.IsZero() { // an outage does not count towards slowJoin
 		m.joinBegan = time.Now()
 	}
 	var groupErr error
 	if !m.resumed() {
 		groupErr = m.keepMembership(ctx)
 	}
-	leadersErr := m.placePartitions(leadersWait)
+	leadersErr := m.updateLeases(leadersWait)
 	m.publish() // before the commit, which waits for the coordinator
-	if surveyErr != nil {
+	if snapshotErr != nil {
 		m.pollQueued()
 	}
-	// While no broker can be reached a commit would block for a whole session, and the problem would go untold.
-	if m.failure == nil && (surveyErr == nil || m.client.monitor.Cause() == nil) {
+	// While no broker is reachable, a commit would block for a whole session and delay the report of the outage.
+	if m.failure == nil && (snapshotErr == nil || m.client.monitor.Cause() == nil) {
 		m.commitAndReport()
 	}
-	m.reportFetching(cmp.Or(surveyErr, leadersErr))
+	m.reportFetching(cmp.Or(snapshotErr, leadersErr))
 	// Until the task knows its partitions, a zero would read as "caught up".
 	if m.joined && len(m.unopened()) == 0 {
 		m.reportLag()
 	}
-	return cmp.Or(surveyErr, groupErr, leadersErr)
+	return cmp.Or(snapshotErr, groupErr, leadersErr)
 }
 
-// drop ends a lease. A resumed member remembers how far it came, since the group's offset is only the checkpoint's.
+// drop ends a lease. A resumed member saves its position, because the group's offset is only that of the last
+// checkpoint.
 func (m *member) drop(l *lease) {
 	l.close()
 	delete(m.leases, l.partition)
 	if m.resumed() {
-		m.marks.put(l.mark())
+		m.savedPositions.put(l.savedPosition())
 	}
 }
 
-// lookAtTopics takes a survey, and drops the leases of topics that have been deleted or re-created.
-func (m *member) lookAtTopics() error {
-	s, err := m.surveyor.survey(m.client, m.unsettled())
+// refreshTopics takes a new snapshot, and drops the leases of topics that have been deleted or re-created.
+func (m *member) refreshTopics() error {
+	s, err := m.topicWatcher.snapshot(m.client, m.waitsForLeader())
 	if err != nil {
 		return err
 	}
-	m.survey = s
+	m.snapshot = s
 	m.publishShare()
 	m.task.SetProblem("topics", s.problem())
 	for p, l := range m.leases {
@@ -280,9 +281,9 @@ func (m *member) establishBaseline() error {
 		return nil
 	}
 	var commits map[partition]commit
-	err := m.baseline.establish(m.survey, func(topics map[string]incarnation) (err error) {
+	err := m.baseline.establish(m.snapshot, func(topics map[string]incarnation) (err error) {
 		if commits == nil {
-			if commits, err = m.client.groupOffsets(m.survey.partitions()); err != nil {
+			if commits, err = m.client.groupOffsets(m.snapshot.partitions()); err != nil {
 				return err
 			}
 		}
@@ -304,11 +305,11 @@ func (m *member) fixedShare() bool { return m.cfg.StopAtEnd || m.resumed() }
 
 // wanted returns the existing partitions that this task should read.
 //
-// With StopAtEnd that is a fixed share, and the task is in the group only so that it may commit. The group's own
-// assignment would not do: a rebalance could hand an unread partition to a task that has already ended. A
-// resumed member has the same share, which no later partition or topic changes.
+// With StopAtEnd that is a fixed share, and the task is in the group only so that it may commit. The group's assignment
+// would not work, because a rebalance could hand an unread partition to a task that has already ended. A resumed member
+// has the same fixed share. Adding partitions or topics never moves a partition to another task.
 func (m *member) wanted() []partition {
-	return slices.DeleteFunc(m.survey.partitions(), func(p partition) bool {
+	return slices.DeleteFunc(m.snapshot.partitions(), func(p partition) bool {
 		if m.fixedShare() {
 			return (xxhash.Sum64String(p.topic)>>1+uint64(p.index))%uint64(m.task.Count()) != uint64(m.task.Index())
 		}
@@ -321,12 +322,12 @@ func (m *member) unopened() []partition {
 	return slices.DeleteFunc(m.wanted(), func(p partition) bool { return m.leases[p] != nil })
 }
 
-// reportFetching shows why fetches fail, unless it is that brokers are away.
+// reportFetching shows fetch failures as a problem, unless the problem "brokers" or "topics" already explains them.
 func (m *member) reportFetching(brokersErr error) {
 	var problem error
-	if f := m.franz.Load(); f != nil && brokersErr == nil && m.survey.problem() == nil {
-		if trouble := f.trouble.Load(); trouble != nil {
-			problem = topology.Unavailable(m.client.monitor.Redact(*trouble))
+	if f := m.franz.Load(); f != nil && brokersErr == nil && m.snapshot.problem() == nil {
+		if lastingErr := f.lastingErr.Load(); lastingErr != nil {
+			problem = topology.Unavailable(m.client.monitor.Redact(*lastingErr))
 		}
 	}
 	m.task.SetProblem("fetch", cmp.Or(m.lastingFetchErr(), problem))
@@ -362,15 +363,15 @@ func (m *member) draftPlan() *plan {
 			p.leases = append(p.leases, l)
 		}
 	}
-	p.final = m.cfg.StopAtEnd && len(m.survey.topics) > 0 && len(m.survey.faults) == 0 && len(p.leases) == len(wanted)
+	p.final = m.cfg.StopAtEnd && len(m.snapshot.topics) > 0 && len(m.snapshot.faults) == 0 && len(p.leases) == len(wanted)
 	return p
 }
 
 func (m *member) replacePlan(p *plan) {
 	if m.limiter != nil && len(p.leases) > 0 {
-		limit := m.cfg.RateLimit * float64(len(p.leases)) / float64(m.survey.count())
+		limit := m.cfg.RateLimit * float64(len(p.leases)) / float64(m.snapshot.count())
 		m.limiter.SetLimit(rate.Limit(limit))
-		m.limiter.SetBurst(int(min(1+limit/20, 1e9))) // 50 ms' worth makes up for timers that fire late
+		m.limiter.SetBurst(int(min(1+limit/20, 1e9))) // a burst of 50 ms makes up for timers that fire late
 	}
 	p.replaced = make(chan struct{})
 	close(m.plan.Swap(p).replaced)

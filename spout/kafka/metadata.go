@@ -14,35 +14,36 @@ import (
 // topicIDPrefix begins the metadata of each commit. The topic's id follows, then a space and the time of the commit,
 // and then the other fields that are set, each as a space and NAME=VALUE. This is a stored format.
 //
-// The time makes each commit differ from the last, which tells [SetOffsets] that an idle member lives.
+// The time makes each commit differ from the last, by which [SetOffsets] can tell that an idle member is alive.
 const topicIDPrefix = "topo:topic="
 
 // A commit is a group's offset in one partition, with what the spout keeps in its metadata.
 type commit struct {
-	place
+	position
 	// topicID is "" if another program made the commit.
 	//
-	// Kafka keys offsets by the topic's name, and accepts one from a consumer that has not yet noticed that the topic was
-	// re-created. The id exposes such an offset even when it falls within the new log. A lease takes its id from a survey
-	// made before its position was chosen, so a race can only make a good offset look stale, and records repeat.
+	// Kafka keys offsets by topic name, and accepts a commit from a consumer that has not yet noticed that the topic
+	// was re-created. The id exposes such an offset even when it falls within the new log. A lease takes its id from a
+	// snapshot that precedes the choice of its position, so a race can only make a good offset look stale, which
+	// repeats records but skips none.
 	topicID   string
 	selection string // see [Config.selection]
 	lost      int64  // see [GroupOffset]
-	stateID   string // of the state that has counted the records before it, if any: see [topology.Task.CheckpointStore]
+	stateID   string // identifies the state that includes the earlier records, if any: see [topology.Task.CheckpointStore]
 	coverage  coverage
-	metadata  string // as it was read
+	metadata  string // the raw text, if the commit was read from Kafka
 }
 
-// selection stands for the topics or the pattern, in few bytes.
+// selection returns a short hash of the topics or the pattern.
 func (c Config) selection() string {
 	topics := slices.Compact(slices.Sorted(slices.Values(c.Topics)))
 	return fmt.Sprintf("%08x", uint32(xxhash.Sum64String(strings.Join(append(topics, c.Pattern), "\x00"))))
 }
 
-// mayBeOf reports false if the commit is known to be of another topic than the one with this id.
+// mayBeOf reports whether the commit may belong to the topic with this id.
 func (c commit) mayBeOf(topicID string) bool { return c.topicID == "" || sameTopic(c.topicID, topicID) }
 
-// in returns the commit as librdkafka takes it.
+// in returns the commit for partition p, in librdkafka's form.
 func (c commit) in(p partition) rdkafka.TopicPartition {
 	tp := p.at(c.offset)
 	metadata := topicIDPrefix + c.topicID + " " + time.Now().UTC().Format(time.RFC3339)
@@ -67,7 +68,7 @@ func (c commit) in(p partition) rdkafka.TopicPartition {
 }
 
 func commitOf(tp rdkafka.TopicPartition) commit {
-	c := commit{place: place{offset: int64(tp.Offset)}}
+	c := commit{position: position{offset: int64(tp.Offset)}}
 	if epoch := epochOf(tp); epoch != noEpoch && c.offset > 0 {
 		c.epochs = epochs{{epoch, c.offset - 1}}
 	}
@@ -76,7 +77,8 @@ func commitOf(tp rdkafka.TopicPartition) commit {
 	}
 	rest, ours := strings.CutPrefix(c.metadata, topicIDPrefix)
 	if !ours {
-		c.coverage = coverage{begun: true, first: c.offset} // what lies before another program's offset was that program's to read
+		// The records before another program's offset were that program's to read.
+		c.coverage = coverage{begun: true, first: c.offset}
 		return c
 	}
 	c.topicID, rest, _ = strings.Cut(rest, " ")

@@ -15,14 +15,14 @@ import (
 	"github.com/topo/topo/internal/kafkaconf"
 )
 
-// Offset is a place in a partition: that of the next record to read.
+// Offset is a position in a partition: the offset of the next record to read.
 type Offset struct {
 	Topic     string
 	Partition int32
 	Offset    int64
 }
 
-// GroupOffset is where a group stands in one partition.
+// GroupOffset is a group's position in one partition, with the bounds of the log.
 type GroupOffset struct {
 	Topic     string
 	Partition int32
@@ -39,9 +39,10 @@ type Seek struct {
 	To Start
 	// Offsets move the partitions that they name, and no others.
 	Offsets []Offset
-	// DryRun checks the move and reports it, but neither makes it nor waits.
+	// DryRun validates the move and reports it, but neither commits it nor waits for the group to empty.
 	DryRun bool
-	// OnMembers, if it is not nil, is called once if the group has members, with the longest wait for them to go.
+	// OnMembers, if it is not nil, is called once if the group has members. It receives their number, and the longest
+	// that SetOffsets will wait for them to leave.
 	OnMembers func(members int, wait time.Duration)
 }
 
@@ -51,8 +52,8 @@ type Move struct {
 	To int64
 }
 
-// Offsets returns where cfg's group stands in each partition of its topics, in order. It does not join the group.
-// If a partition's leader cannot be reached, the error names the partition.
+// Offsets returns the position of cfg's group in each partition of its topics, sorted by topic and partition. It does
+// not join the group. If a partition's leader cannot be reached, the error names the partition.
 func Offsets(ctx context.Context, cfg Config) (positions []GroupOffset, err error) {
 	err = inspect(ctx, cfg, func(g *groupView) error {
 		positions, _, err = g.positions(ctx, Earliest)
@@ -65,7 +66,7 @@ func Offsets(ctx context.Context, cfg Config) (positions []GroupOffset, err erro
 // every offset lies within a partition of cfg's topics.
 //
 // Kafka allows this only while the group is empty. A consumer that was killed stays a member until its session times
-// out, so SetOffsets waits that long. It fails as soon as a member shows that it lives, which a spout does in seconds.
+// out, so SetOffsets waits that long. It fails as soon as a member commits, which a live spout does every few seconds.
 func SetOffsets(ctx context.Context, cfg Config, seek Seek) (moves []Move, err error) {
 	if err := seek.To.validate(); err != nil {
 		return nil, err
@@ -88,16 +89,17 @@ func SetOffsets(ctx context.Context, cfg Config, seek Seek) (moves []Move, err e
 	return moves, nil
 }
 
-// A groupView looks at a group and its topics from outside.
+// A groupView reads a group's offsets and its topics without joining the group.
 type groupView struct {
-	cfg    Config
-	client *client
-	survey survey
+	cfg      Config
+	client   *client
+	snapshot snapshot
 
 	coverages map[partition]coverage // as of the last call of positions
 }
 
-// inspect connects, checks that every topic can be read, and calls f. It says why a call to Kafka failed.
+// inspect connects, checks that every topic can be read, and calls f. It adds the underlying cause to a failed call's
+// error.
 func inspect(ctx context.Context, cfg Config, f func(*groupView) error) error {
 	if err := cfg.Validate(); err != nil {
 		return err
@@ -111,17 +113,17 @@ func inspect(ctx context.Context, cfg Config, f func(*groupView) error) error {
 		defer f.close()
 		c.franz.Store(f)
 	}
-	s, err := newSurveyor(cfg).survey(c, false)
+	s, err := newTopicWatcher(cfg).snapshot(c, false)
 	if err == nil {
 		err = s.problem()
 	}
 	if err == nil {
-		err = f(&groupView{cfg: cfg, client: c, survey: s})
+		err = f(&groupView{cfg: cfg, client: c, snapshot: s})
 	}
 	if err == nil {
 		return nil
 	}
-	if _, away := errors.AsType[leaderError](err); away && ctx.Err() == nil {
+	if _, unreachable := errors.AsType[leaderError](err); unreachable && ctx.Err() == nil {
 		err = c.monitor.Redact(err)
 	} else if kafkaconf.CodeOf(err) != rdkafka.ErrNoError || ctx.Err() != nil {
 		for event := c.Poll(0); event != nil; event = c.Poll(0) {
@@ -145,46 +147,46 @@ func coordinatorIsMoving(err error) bool {
 
 // commits returns the group's last commit in each partition where it has one.
 func (g *groupView) commits() (map[partition]commit, error) {
-	commits, err := g.client.groupOffsets(g.survey.partitions())
+	commits, err := g.client.groupOffsets(g.snapshot.partitions())
 	for deadline := time.Now().Add(coordinatorMoves); coordinatorIsMoving(err) && time.Now().Before(deadline); {
 		time.Sleep(pollFor)
-		commits, err = g.client.groupOffsets(g.survey.partitions())
+		commits, err = g.client.groupOffsets(g.snapshot.partitions())
 	}
-	maps.DeleteFunc(commits, func(p partition, c commit) bool { return !c.mayBeOf(g.survey.topics[p.topic].ID) })
+	maps.DeleteFunc(commits, func(p partition, c commit) bool { return !c.mayBeOf(g.snapshot.topics[p.topic].ID) })
 	return commits, err
 }
 
-// positions also returns the partitions' extents, with what start needs.
-func (g *groupView) positions(ctx context.Context, start Start) ([]GroupOffset, map[partition]extent, error) {
-	commits, err := g.commits() // before the ends, which a later commit could rightly be past
+// positions returns the group's offsets, and the partitions' log ranges with the fields that start needs.
+func (g *groupView) positions(ctx context.Context, start Start) ([]GroupOffset, map[partition]logRange, error) {
+	commits, err := g.commits() // read before the ends, since a later commit could lie past them
 	if err != nil {
 		return nil, nil, err
 	}
-	partitions, cfg := g.survey.partitions(), g.cfg
+	partitions, cfg := g.snapshot.partitions(), g.cfg
 	cfg.Start = start
-	extents, err := g.client.extents(ctx, cfg, partitions, nil, false)
+	logRanges, err := g.client.logRanges(ctx, cfg, partitions, nil, false)
 	if err != nil { // one connection may have dropped
-		rest := slices.DeleteFunc(slices.Clone(partitions), func(p partition) bool { return extents[p].whole })
-		var more map[partition]extent
-		if more, err = g.client.extents(ctx, cfg, rest, nil, false); err != nil {
+		rest := slices.DeleteFunc(slices.Clone(partitions), func(p partition) bool { return logRanges[p].whole })
+		var more map[partition]logRange
+		if more, err = g.client.logRanges(ctx, cfg, rest, nil, false); err != nil {
 			return nil, nil, err
 		}
-		maps.Copy(extents, more)
+		maps.Copy(logRanges, more)
 	}
 	positions := make([]GroupOffset, len(partitions))
 	g.coverages = map[partition]coverage{}
 	for i, p := range partitions {
-		positions[i] = GroupOffset{Topic: p.topic, Partition: p.index, Committed: noOffset, Earliest: extents[p].first, Latest: extents[p].end}
+		positions[i] = GroupOffset{Topic: p.topic, Partition: p.index, Committed: noOffset, Earliest: logRanges[p].first, Latest: logRanges[p].end}
 		if c, ok := commits[p]; ok {
 			positions[i].Committed, positions[i].Lost = c.offset, c.lost
 			g.coverages[p] = c.coverage
 		}
 	}
-	return positions, extents, nil
+	return positions, logRanges, nil
 }
 
 func (g *groupView) plan(ctx context.Context, seek Seek) ([]Move, error) {
-	positions, extents, err := g.positions(ctx, seek.To)
+	positions, logRanges, err := g.positions(ctx, seek.To)
 	if err != nil {
 		return nil, err
 	}
@@ -193,7 +195,7 @@ func (g *groupView) plan(ctx context.Context, seek Seek) ([]Move, error) {
 	}
 	moves := make([]Move, len(positions))
 	for i, p := range positions {
-		moves[i] = Move{p, startOf(history{}, seek.To, extents[partition{p.Topic, p.Partition}]).offset}
+		moves[i] = Move{p, startOf(history{}, seek.To, logRanges[partition{p.Topic, p.Partition}]).offset}
 	}
 	return moves, nil
 }
@@ -204,10 +206,10 @@ func (g *groupView) movesTo(offsets []Offset, positions []GroupOffset) ([]Move, 
 	wanted := map[partition]int64{}
 	for _, o := range offsets {
 		p := partition{o.Topic, o.Partition}
-		topic, read := g.survey.topics[o.Topic]
+		topic, read := g.snapshot.topics[o.Topic]
 		switch earlier, repeated := wanted[p]; {
 		case !read:
-			errs = append(errs, fmt.Errorf("topic %.250q is not among those that are read: %q", o.Topic, g.survey.names()))
+			errs = append(errs, fmt.Errorf("topic %.250q is not among those that are read: %q", o.Topic, g.snapshot.names()))
 		case o.Partition < 0 || o.Partition >= topic.Partitions:
 			errs = append(errs, fmt.Errorf("there is no %v: the topic's partitions are 0 to %d", p, topic.Partitions-1))
 		case repeated && earlier != o.Offset:
@@ -237,10 +239,10 @@ func (g *groupView) movesTo(offsets []Offset, positions []GroupOffset) ([]Move, 
 // sessionSlack is how long after a session's end its member may still be listed.
 const sessionSlack = 5 * time.Second
 
-// awaitEmpty waits for dead members to time out, and fails if one lives.
+// awaitEmpty waits for dead members to time out, and fails if a member is alive.
 //
-// Kafka does not say when it last heard from a member, so only outlasting the session proves a death. Taking over a
-// static member's id would remove it at once, but would stop a topology that is only slow.
+// Kafka does not report when it last heard from a member, so only waiting out the session proves that the member is
+// dead. Taking over a static member's id would remove it at once, but would also stop a topology that is merely slow.
 func (g *groupView) awaitEmpty(ctx context.Context, seek Seek) error {
 	members, err := g.members(ctx)
 	if err != nil || len(members) == 0 {
@@ -278,15 +280,15 @@ func (g *groupView) awaitEmpty(ctx context.Context, seek Seek) error {
 }
 
 func (g *groupView) members(ctx context.Context) ([]groupMember, error) {
-	group, err := g.client.describeGroup(ctx, g.cfg.Group, g.survey.anyPartition())
+	group, err := g.client.describeGroup(ctx, g.cfg.Group, g.snapshot.anyPartition())
 	return group.members, err
 }
 
-// commit is that of a consumer outside the group, and not an admin call: see [client.describeGroup].
+// commit stores the moves as a consumer outside the group. It avoids the admin call: see [client.describeGroup].
 func (g *groupView) commit(moves []Move) error {
 	var request []rdkafka.TopicPartition
 	for _, m := range moves {
-		c := commit{place: place{offset: m.To}, topicID: g.survey.topics[m.Topic].ID}
+		c := commit{position: position{offset: m.To}, topicID: g.snapshot.topics[m.Topic].ID}
 		p := partition{m.Topic, m.Partition}
 		c.coverage = g.coverages[p].after(m)
 		request = append(request, c.in(p))

@@ -14,15 +14,15 @@ import (
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
-// confirmFor is how long a pollFetcher's topics are trusted not to have been re-created. librdkafka does not say when it
-// fetched a record, and to ask the controller after each would be too slow.
+// confirmFor is how long a pollFetcher trusts that its topics have not been re-created. librdkafka does not say when it
+// fetched a record, and asking the controller after each record would be too slow.
 const confirmFor = 250 * time.Millisecond
 
 // A pollFetcher fetches with librdkafka, in a client that belongs to no group. Under back-pressure it is simply not
 // polled, and librdkafka stops fetching once its queue is full.
 //
-// Each set of leases gets a new client, which starts at their own positions. They change seldom, and this way nothing
-// that librdkafka has queued or cached, about a revoked partition or a deleted topic, can reach a later lease.
+// Each set of leases gets a new client, which starts at the leases' positions. The set seldom changes, and this way
+// nothing that librdkafka has queued or cached about a revoked partition or a deleted topic can reach a later lease.
 type pollFetcher struct {
 	cfg    Config
 	log    *slog.Logger
@@ -34,9 +34,10 @@ type pollFetcher struct {
 	openedAt time.Time
 	ahead    rdkafka.Event // polled, and not yet handled
 
-	// suspects are leases of which some have been truncated. librdkafka does not say which, so each is fetched alone.
+	// suspects holds leases of which at least one was truncated. librdkafka does not say which, so each is fetched
+	// alone.
 	suspects []*lease
-	// unverifiable holds the leases whose leader does not know their epoch. They start without one.
+	// unverifiable holds the leases whose leader does not know their epoch. They are assigned without an epoch.
 	unverifiable map[*lease]bool
 }
 
@@ -103,7 +104,7 @@ func (f *pollFetcher) seek(positions []rdkafka.TopicPartition) error {
 	return err
 }
 
-func (f *pollFetcher) fetch(ctx context.Context, interrupt <-chan struct{}, room []Record) (batch, error) {
+func (f *pollFetcher) fetch(ctx context.Context, interrupt <-chan struct{}, buf []Record) (batch, error) {
 	if len(f.leases) == 0 {
 		select {
 		case <-interrupt:
@@ -116,9 +117,9 @@ func (f *pollFetcher) fetch(ctx context.Context, interrupt <-chan struct{}, room
 			return batch{}, err
 		}
 	}
-	b := f.handle(room)
+	b := f.handle(buf)
 	b.confirmAfter = time.Now().Add(-confirmFor)
-	// A suspect whose leader is away must not hold up the rest. It is checked again with them.
+	// A suspect whose leader is down must not hold up the other leases. It is checked again when they are all fetched.
 	if len(f.suspects) > 0 && (b.lease == f.suspects[0] && f.client != nil || time.Since(f.openedAt) >= callTimeout) {
 		f.suspects = f.suspects[1:]
 		f.close()
@@ -133,13 +134,13 @@ func (f *pollFetcher) poll(timeout time.Duration) (event rdkafka.Event) {
 	return f.client.Poll(int(timeout.Milliseconds()))
 }
 
-func (f *pollFetcher) handle(room []Record) batch {
+func (f *pollFetcher) handle(buf []Record) batch {
 	switch event := f.poll(pollFor).(type) {
 	case *rdkafka.Message:
-		return f.gather(event, room)
+		return f.gather(event, buf)
 	case rdkafka.PartitionEOF:
-		// A log may end in transaction markers and aborted records, which only this event gets the position past.
-		return f.until(batch{lease: f.assigned[partitionOf(rdkafka.TopicPartition(event))], epoch: noEpoch, next: int64(event.Offset)})
+		// A log may end in transaction markers and aborted records. Only this event advances the position past them.
+		return f.pauseAtStop(batch{lease: f.assigned[partitionOf(rdkafka.TopicPartition(event))], epoch: noEpoch, next: int64(event.Offset)})
 	case *rdkafka.Stats:
 		if f.size.observe(event.String()) {
 			f.close()
@@ -150,8 +151,8 @@ func (f *pollFetcher) handle(room []Record) batch {
 	return batch{}
 }
 
-// until stops fetching a lease with the batch that reaches its stop, which only saves the network.
-func (f *pollFetcher) until(b batch) batch {
+// pauseAtStop returns b, and pauses its partition if b reaches the lease's stop. That only saves network traffic.
+func (f *pollFetcher) pauseAtStop(b batch) batch {
 	if b.lease != nil && b.next >= b.lease.progress().stop {
 		_ = f.client.Pause([]rdkafka.TopicPartition{b.lease.at(b.next)})
 	}
@@ -159,9 +160,9 @@ func (f *pollFetcher) until(b batch) batch {
 }
 
 // gather makes a batch of a record and those that are queued behind it.
-func (f *pollFetcher) gather(m *rdkafka.Message, room []Record) batch {
+func (f *pollFetcher) gather(m *rdkafka.Message, buf []Record) batch {
 	p := partitionOf(m.TopicPartition)
-	b := batch{lease: f.assigned[p], epoch: epochOf(m.TopicPartition), records: room[:0]}
+	b := batch{lease: f.assigned[p], epoch: epochOf(m.TopicPartition), records: buf[:0]}
 	if err := m.TopicPartition.Error; err != nil {
 		b.fault = &fault{err: fmt.Errorf("cannot fetch %v: %w", p, f.client.monitor.Redact(err))}
 		return b
@@ -170,21 +171,21 @@ func (f *pollFetcher) gather(m *rdkafka.Message, room []Record) batch {
 	for bytes := 0; ; {
 		b.records, b.next = append(b.records, recordOf(m)), int64(m.TopicPartition.Offset)+1
 		bytes += len(m.Key) + len(m.Value)
-		if len(b.records) == len(room) || bytes >= maxBatchBytes {
-			return f.until(b)
+		if len(b.records) == len(buf) || bytes >= maxBatchBytes {
+			return f.pauseAtStop(b)
 		}
 		event := f.poll(0)
 		m, _ = event.(*rdkafka.Message)
 		if m == nil || m.TopicPartition.Error != nil || partitionOf(m.TopicPartition) != p ||
 			epochOf(m.TopicPartition) != b.epoch || int64(m.TopicPartition.Offset) < b.next {
 			f.ahead = event
-			return f.until(b)
+			return f.pauseAtStop(b)
 		}
 	}
 }
 
-// onError gives a fault for any error but a lost connection. Left to itself, librdkafka goes on past a batch that it
-// cannot decode, and the gap would pass for a hole in the offsets.
+// onError returns a fault for any error but a lost connection. By itself, librdkafka skips a batch that it cannot
+// decode, and the gap would look like an ordinary hole in the offsets.
 func (f *pollFetcher) onError(err rdkafka.Error) batch {
 	switch {
 	case err.Code() == rdkafka.ErrAutoOffsetReset:
@@ -198,7 +199,8 @@ func (f *pollFetcher) onError(err rdkafka.Error) batch {
 	return batch{}
 }
 
-// epochMismatch finds, in librdkafka's words, a position and its leader's answer on it. The API has no other way to them.
+// epochMismatch extracts a position, and the leader's end offset and epoch, from the text of librdkafka's truncation
+// error. The API does not expose them.
 var epochMismatch = regexp.MustCompile(
 	`offset (\d+) \(leader epoch -?\d+\): broker end offset is (-?\d+) \(offset leader epoch (-?\d+)\)`)
 

@@ -7,31 +7,31 @@ import (
 	"time"
 )
 
-// shortFor is how long a log's end must lie before a lease's stop until the records between count as lost. An end can
-// seem lower for a moment after an election.
+// shortFor is how long a log's end must stay below a lease's stop before the records in between count as lost. The end
+// can appear too low for a moment after an election.
 const shortFor = 15 * time.Second
 
-// placePartitions asks the leaders where their logs begin and end. With the answers that come within wait, it gives a
-// lease to each partition that has become the task's, and a position to each lease that has a fault.
-func (m *member) placePartitions(wait time.Duration) error {
-	extents, leadersErr := m.askLeaders(wait)
+// updateLeases asks the leaders where their logs begin and end. With the replies that arrive within wait, it opens a
+// lease for each new partition of the task, and repositions each lease that has a fault.
+func (m *member) updateLeases(wait time.Duration) error {
+	logRanges, leadersErr := m.askLeaders(wait)
 	cleared := false
-	for p, log := range extents {
-		if !sameTopic(log.topicID, m.survey.topics[p.topic].ID) {
-			delete(extents, p)
+	for p, log := range logRanges {
+		if !sameTopic(log.topicID, m.snapshot.topics[p.topic].ID) {
+			delete(logRanges, p)
 		} else if l := m.leases[p]; l != nil {
 			l.end = log.end
-			cleared = m.recover(l, log) || cleared
+			cleared = m.clearFault(l, log) || cleared
 			cleared = m.lowerStop(l) || cleared
-			l.sawEnd(log.high, log.askedAt.Add(extentLasts))
+			l.sawEnd(log.high, log.askedAt.Add(logRangeTTL))
 		}
 	}
-	ready := slices.DeleteFunc(m.unopened(), func(p partition) bool { return !extents[p].whole || !m.joined })
+	ready := slices.DeleteFunc(m.unopened(), func(p partition) bool { return !logRanges[p].whole || !m.joined })
 	open := m.openFromGroup
 	if m.resumed() {
 		open = m.openFromCheckpoint
 	}
-	err := open(ready, extents)
+	err := open(ready, logRanges)
 	if cleared {
 		m.replacePlan(m.draftPlan())
 	}
@@ -40,37 +40,37 @@ func (m *member) placePartitions(wait time.Duration) error {
 
 func (m *member) newLease(p partition) *lease {
 	return &lease{
-		partition: p, topicID: m.survey.topics[p.topic].ID, stop: math.MaxInt64, committed: noOffset,
+		partition: p, topicID: m.snapshot.topics[p.topic].ID, stop: math.MaxInt64, committed: noOffset,
 		tracker: tracker{acked: m.acked},
 	}
 }
 
 // openFromGroup gives each of the partitions a lease that starts from the group's offset.
-func (m *member) openFromGroup(partitions []partition, extents map[partition]extent) error {
+func (m *member) openFromGroup(partitions []partition, logRanges map[partition]logRange) error {
 	commits, err := m.client.groupOffsets(partitions)
 	if err != nil {
 		return err
 	}
 	for _, p := range partitions {
 		l := m.newLease(p)
-		l.provisional = m.start(l, m.fromGroup(l, commits), extents[p]).provisional
+		l.provisional = m.start(l, m.fromGroup(l, commits), logRanges[p]).provisional
 	}
 	return nil
 }
 
 // start gives a new lease its first position, and adds the lease to the member's.
-func (m *member) start(l *lease, h history, log extent) beginning {
+func (m *member) start(l *lease, h history, log logRange) startPosition {
 	otherwise := Earliest
 	if m.startApplies(l.partition) {
 		otherwise = m.cfg.Start
 	}
 	b := startOf(h, otherwise, log)
-	l.next, l.began, l.end, l.identified = b.place, b.offset, log.end, h.identified || !h.known
+	l.next, l.firstOffset, l.end, l.identified = b.position, b.offset, log.end, h.identified || !h.known
 	if !h.known {
 		l.coverage = coverageFromNow(b.offset)
 	}
 	if m.cfg.StopAtEnd {
-		l.stop, l.doubtful = log.end, b.offset > log.high || b.offset == log.end && len(b.epochs) > 0
+		l.stop, l.mayRewind = log.end, b.offset > log.high || b.offset == log.end && len(b.epochs) > 0
 	}
 	m.leases[l.partition] = l
 	m.report(l, h.offset, b)
@@ -78,12 +78,12 @@ func (m *member) start(l *lease, h history, log extent) beginning {
 	return b
 }
 
-// startApplies reports whether p, if it has no position, begins at the configured start and not at its beginning.
+// startApplies reports whether p, if it has no position, begins at Config.Start rather than at its earliest record.
 func (m *member) startApplies(p partition) bool {
-	return m.baseline != nil && m.baseline.has(p, m.survey.topics[p.topic].ID)
+	return m.baseline != nil && m.baseline.has(p, m.snapshot.topics[p.topic].ID)
 }
 
-// fromGroup gives a new lease what its partition's commit has, if there is one.
+// fromGroup copies the partition's commit, if there is one, into a new lease, and returns the partition's history.
 func (m *member) fromGroup(l *lease, commits map[partition]commit) history {
 	l.lostKnown = true
 	c, committed := commits[l.partition]
@@ -95,29 +95,29 @@ func (m *member) fromGroup(l *lease, commits map[partition]commit) history {
 		return history{stale: true}
 	}
 	identified := c.topicID != "" && c.topicID != noTopicID
-	if identified { // if the topic is unidentified, a later survey compares the two
+	if identified { // if the topic's id is not known yet, a later snapshot compares the two
 		l.topicID = c.topicID
 	}
 	l.committed, l.lost, l.coverage = c.offset, c.lost, c.coverage
-	return history{known: true, place: c.place, identified: identified}
+	return history{known: true, position: c.position, identified: identified}
 }
 
-// recover clears a lease's fault, and reports whether it has. The position moves if the log no longer has it. A fault
-// that has another cause comes back, at the same record.
-func (m *member) recover(l *lease, log extent) bool {
+// clearFault clears a lease's fault, and reports whether it did. It moves the position if the log no longer contains
+// it. A fault with any other cause will recur at the same record.
+func (m *member) clearFault(l *lease, log logRange) bool {
 	f := l.fault.Load()
 	if f == nil || !log.whole || log.askedAt.Before(f.at) {
 		return false
 	}
 	now := l.progress()
-	h := history{known: true, place: now.place, identified: (l.identified || now.accepted) && now.topicID != noTopicID, fault: *f}
+	h := history{known: true, position: now.position, identified: (l.identified || now.accepted) && now.topicID != noTopicID, fault: *f}
 	b := startOf(h, Earliest, log)
 	shorter := b.offset < h.offset || f.truncation != nil
-	if shorter && m.survey.identifiedAt.Before(f.at) {
+	if shorter && m.snapshot.identifiedAt.Before(f.at) {
 		return false // a re-created topic looks the same, until its id is known
 	}
-	l.move(b.place)
-	l.began = min(l.began, b.offset)
+	l.move(b.position)
+	l.firstOffset = min(l.firstOffset, b.offset)
 	if m.cfg.StopAtEnd && shorter {
 		l.stopAt(log.end)
 	}
@@ -127,7 +127,7 @@ func (m *member) recover(l *lease, log extent) bool {
 	return true
 }
 
-// lastingFetchErr returns the fetch's error that is being shown, if any.
+// lastingFetchErr returns the fetch error that is still recent enough to be shown, if any.
 func (m *member) lastingFetchErr() error {
 	if time.Since(m.refetchedAt) >= fetchProblemFor {
 		return nil
@@ -135,7 +135,8 @@ func (m *member) lastingFetchErr() error {
 	return m.refetchErr
 }
 
-// lowerStop gives up a stop that the log was truncated below before the position came near, and reports whether it has.
+// lowerStop lowers a lease's stop if the log was truncated below the stop but above the position, so that no fetch
+// fails. It reports whether it did.
 func (m *member) lowerStop(l *lease) bool {
 	now := l.progress()
 	switch {
@@ -152,8 +153,8 @@ func (m *member) lowerStop(l *lease) bool {
 	return false
 }
 
-// report logs and counts what has kept a lease from going on at from.
-func (m *member) report(l *lease, from int64, b beginning) {
+// report logs and counts the reason why a lease does not continue at the offset from.
+func (m *member) report(l *lease, from int64, b startPosition) {
 	if b.warning == "" || b.lost > 0 && m.countedBefore(l, b) {
 		return
 	}
@@ -169,8 +170,8 @@ func (m *member) countLoss(l *lease, n int64) {
 	l.lost, l.committedAt = l.lost+n, time.Time{} // so that a commit is due
 }
 
-// countedBefore reports whether an earlier run has counted this loss. A checkpoint gets the new position only with the
-// next record, so each run until then finds the loss again. But the group's offset has moved at once.
-func (m *member) countedBefore(l *lease, b beginning) bool {
-	return m.resumed() && !l.progress().accepted && m.recallLosses() == nil && l.lost > 0 && l.committedBefore == b.offset
+// countedBefore reports whether an earlier run has counted this loss. A checkpoint receives the new position only with
+// the next record, so every run until then finds the loss again. The group's offset, however, was moved at once.
+func (m *member) countedBefore(l *lease, b startPosition) bool {
+	return m.resumed() && !l.progress().accepted && m.loadLosses() == nil && l.lost > 0 && l.committedBefore == b.offset
 }

@@ -52,8 +52,8 @@ func (c Config) session() time.Duration {
 	return time.Duration(cmp.Or(c.number("session.timeout.ms"), 45_000)) * time.Millisecond
 }
 
-// chosen returns the spout's default properties, and over them the user's.
-func (c Config) chosen() map[string]string {
+// effectiveProperties returns the spout's default properties, overridden by the user's.
+func (c Config) effectiveProperties() map[string]string {
 	p := map[string]string{
 		"client.id":  "topo",
 		"check.crcs": "true",
@@ -76,13 +76,13 @@ func (c Config) chosen() map[string]string {
 	return p
 }
 
-// properties returns the settings of a librdkafka client: the chosen ones, and over them what must be so.
+// properties returns the settings of a librdkafka client: the effective properties, and those that the spout requires.
 func (c Config) properties() rdkafka.ConfigMap {
 	p := rdkafka.ConfigMap{}
-	for key, value := range c.chosen() {
+	for key, value := range c.effectiveProperties() {
 		p[key] = value
 	}
-	if n := c.number("fetch.max.bytes"); n > 0 && p["message.max.bytes"] == nil { // which librdkafka wants no larger
+	if n := c.number("fetch.max.bytes"); n > 0 && p["message.max.bytes"] == nil { // librdkafka requires message.max.bytes <= fetch.max.bytes
 		p["message.max.bytes"] = min(max(n, minReplyBytes), 1_000_000)
 	}
 	p["bootstrap.servers"] = c.Brokers

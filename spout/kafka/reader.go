@@ -10,14 +10,14 @@ import (
 	"time"
 )
 
-// A reader has a fetcher follow the member's plan, and puts what that yields in flight. It runs inside Next.
+// A reader makes a fetcher follow the member's plan, and puts the fetched records in flight. It runs inside Next.
 type reader struct {
 	member  *member
 	fetcher fetcher
 	plan    *plan
 	unread  map[*lease]bool // the plan's leases that have not reached their stop
 
-	identifier  identifier
+	idResolver  idResolver
 	confirmedAt time.Time
 }
 
@@ -60,7 +60,7 @@ func (r *reader) adopt(p *plan) {
 	r.follow(nil)
 }
 
-// follow has the fetcher read the unread leases that have no fault, but for some.
+// follow makes the fetcher read the unread leases that have no fault and are not in except.
 func (r *reader) follow(except []*lease) {
 	r.fetcher.follow(slices.DeleteFunc(slices.Clone(r.plan.leases), func(l *lease) bool {
 		return !r.unread[l] || l.fault.Load() != nil || slices.Contains(except, l)
@@ -80,7 +80,7 @@ func (r *reader) deliver(b batch, receipts []Receipt) int {
 		r.halt(nil, fault{})
 		return 0
 	}
-	if f := contradiction(b, l.progress().place); f != nil {
+	if f := checkContinuity(b, l.progress().position); f != nil {
 		r.halt(l, *f)
 		return 0
 	}
@@ -91,8 +91,8 @@ func (r *reader) deliver(b batch, receipts []Receipt) int {
 	return n
 }
 
-// contradiction returns a fault if a batch cannot follow what has been read up to from.
-func contradiction(b batch, from place) *fault {
+// checkContinuity returns a fault if a batch cannot follow the records that have been read up to from.
+func checkContinuity(b batch, from position) *fault {
 	if len(b.records) == 0 {
 		return nil
 	}
@@ -100,7 +100,7 @@ func contradiction(b batch, from place) *fault {
 	switch anchor, epoch := from.anchor(); {
 	case first < anchor:
 		return &fault{err: fmt.Errorf("cannot fetch %v: the broker gave offset %d, and not %d", b.lease, first, anchor)}
-	case first < from.offset: // where there was no record before
+	case first < from.offset: // the log now has a record where it had none before
 		return &fault{truncation: &truncation{at: first}}
 	case b.epoch != noEpoch && b.epoch < epoch: // this log never had the leader that wrote the last record
 		return &fault{truncation: &truncation{at: from.epochs.divergence(b.epoch, anchor)}}
@@ -108,7 +108,8 @@ func contradiction(b batch, from place) *fault {
 	return nil
 }
 
-// halt stops fetching a lease, or all if it is nil, until the member has looked at it and made a new plan.
+// halt sets a fault on a lease, or on all leases if l is nil. They are not fetched until the member has cleared the
+// fault and published a new plan.
 func (r *reader) halt(l *lease, f fault) {
 	faulty := []*lease{l}
 	if l == nil {
@@ -119,14 +120,14 @@ func (r *reader) halt(l *lease, f fault) {
 	for _, l := range faulty {
 		l.fault.CompareAndSwap(nil, &f)
 	}
-	r.member.hurry.Store(true)
+	r.member.hasNewFault.Store(true)
 }
 
-// confirmed reports false if a topic of a resumed reader is no longer the one that its leases were made for.
+// confirmed reports whether a resumed reader's topics are still the incarnations that its leases were opened for.
 //
-// A fetch by name follows a topic through its re-creation, at the old offsets. The member would notice only seconds
-// later, and have the new topic read from its beginning, so what was delivered meanwhile would count twice. If there is
-// no answer, reading goes on: while the controller is away no topic can be re-created.
+// A fetch by name continues into a re-created topic, at the old offsets. The member would notice seconds later and read
+// the new topic from its beginning, so the records delivered meanwhile would count twice. If the request for the ids
+// goes unanswered, reading continues: no topic can be re-created while the controller is down.
 func (r *reader) confirmed() bool {
 	askedAt := time.Now()
 	want := map[string]string{}
@@ -136,7 +137,7 @@ func (r *reader) confirmed() bool {
 		}
 	}
 	if len(want) > 0 {
-		now, answered := r.identifier.identify(r.member.client, slices.Collect(maps.Keys(want)))
+		now, answered := r.idResolver.identify(r.member.client, slices.Collect(maps.Keys(want)))
 		for topic, id := range want {
 			if got, exists := now.ids[topic]; answered && (!exists || !sameTopic(got, id)) {
 				return false

@@ -12,15 +12,16 @@ const (
 	unpackedReplyBytes = 8 << 20
 	// messageOverhead is about what librdkafka allocates for each record, beside its bytes.
 	messageOverhead = 300
-	// A reply's size starts at the first, is never below the second, and by default is at most the third.
+	// The size starts at firstReplyBytes, is never below minReplyBytes, and by default is at most maxReplyBytes.
 	firstReplyBytes, minReplyBytes, maxReplyBytes = 4 << 10, 1000, 512 << 10
 )
 
-// A replySize is librdkafka's fetch.max.bytes. librdkafka unpacks a reply whole, to thousands of times its size if the
-// records compress well. So the size starts small, and follows the ratio that librdkafka's statistics show.
+// A replySize adapts librdkafka's fetch.max.bytes. librdkafka unpacks a whole reply at once, to thousands of times its
+// size if the records compress well. So the size starts small, and follows the compression ratio in librdkafka's
+// statistics.
 type replySize struct {
 	bytes, most        int
-	received, unpacked int64 // by this client, at the last look
+	received, unpacked int64 // the current client's totals when last observed
 }
 
 func newReplySize(cfg Config) replySize {
@@ -28,18 +29,18 @@ func newReplySize(cfg Config) replySize {
 	return replySize{bytes: min(firstReplyBytes, most), most: most}
 }
 
-// properties are those of a new client. A broker exceeds the size for a larger batch.
+// properties returns the size as the settings of a new client. A broker exceeds the size if one batch is larger.
 func (s *replySize) properties() rdkafka.ConfigMap {
 	s.received, s.unpacked = 0, 0
-	// librdkafka wants a request to be no larger than a reply, but only a producer's ever are limited.
+	// librdkafka requires message.max.bytes <= fetch.max.bytes, though it enforces the former only for a producer.
 	return rdkafka.ConfigMap{"fetch.max.bytes": s.bytes, "message.max.bytes": s.bytes, "statistics.interval.ms": 1000}
 }
 
-// observe takes the client's statistics, and reports whether the size has changed, which takes a new client.
+// observe adapts the size to the client's statistics, and reports whether it changed. A change requires a new client.
 func (s *replySize) observe(statistics string) bool {
 	totals := gjson.GetMany(statistics, "rx_bytes", "rxmsg_bytes", "rxmsgs")
 	received, unpacked := totals[0].Int(), totals[1].Int()+messageOverhead*totals[2].Int()
-	if unpacked-s.unpacked < unpackedReplyBytes/32 || received <= s.received { // too little to go by
+	if unpacked-s.unpacked < unpackedReplyBytes/32 || received <= s.received { // too little data for an estimate
 		return false
 	}
 	ratio := float64(unpacked-s.unpacked) / float64(received-s.received)

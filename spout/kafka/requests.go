@@ -13,9 +13,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// A question is a request for some cursors. It is asked in the background, where it must not touch them. What it
-// returns runs on the router's goroutine, and clears busy on each cursor that it has an answer for.
-type question func(context.Context, *kgo.Broker) (apply func(), err error)
+// A brokerRequest is a request on behalf of some cursors. It runs in the background, and must not touch the cursors
+// there. The function that it returns runs on the router's goroutine, and clears busy on each cursor that has an
+// answer.
+type brokerRequest func(context.Context, *kgo.Broker) (apply func(), err error)
 
 func byPartition(cursors []*cursor) map[partition]*cursor {
 	all := make(map[partition]*cursor, len(cursors))
@@ -35,7 +36,7 @@ func (c *cursor) claimAnswer() bool {
 }
 
 // verification asks a leader where the cursors' epochs end in its log.
-func (r *router) verification(cursors []*cursor) question {
+func (r *router) verification(cursors []*cursor) brokerRequest {
 	request := kmsg.NewPtrOffsetForLeaderEpochRequest()
 	request.ReplicaID = -1 // a consumer
 	for i, c := range cursors {
@@ -49,11 +50,11 @@ func (r *router) verification(cursors []*cursor) question {
 	}
 	return func(ctx context.Context, b *kgo.Broker) (func(), error) {
 		reply, err := request.RequestWith(ctx, b)
-		if err != nil && lacks(ctx, b, request) {
+		if err != nil && isUnsupported(ctx, b, request) {
 			return func() {
 				for _, c := range cursors {
 					if c.claimAnswer() {
-						r.tell(c.verify(kmsg.OffsetForLeaderEpochResponseTopicPartition{ErrorCode: kerr.UnsupportedVersion.Code}))
+						r.enqueue(c.verify(kmsg.OffsetForLeaderEpochResponseTopicPartition{ErrorCode: kerr.UnsupportedVersion.Code}))
 					}
 				}
 			}, nil
@@ -66,7 +67,7 @@ func (r *router) verification(cursors []*cursor) question {
 			for _, t := range reply.Topics {
 				for _, p := range t.Partitions {
 					if c := asked[partition{t.Topic, p.Partition}]; c.claimAnswer() {
-						r.tell(c.verify(p))
+						r.enqueue(c.verify(p))
 					}
 				}
 			}
@@ -74,8 +75,9 @@ func (r *router) verification(cursors []*cursor) question {
 	}
 }
 
-// lacks reports whether a broker says that it has no such request, as some that only speak Kafka's protocol do.
-func lacks(ctx context.Context, b *kgo.Broker, request kmsg.Request) bool {
+// isUnsupported reports whether a broker says that it does not support the request, as some Kafka-compatible services
+// do.
+func isUnsupported(ctx context.Context, b *kgo.Broker, request kmsg.Request) bool {
 	versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, b)
 	return err == nil && versions.ErrorCode == 0 && !slices.ContainsFunc(versions.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool {
 		return k.ApiKey == request.Key() && k.MinVersion <= min(k.MaxVersion, request.MaxVersion())
@@ -90,8 +92,8 @@ type fetchByName struct{ *kmsg.FetchRequest }
 
 func (fetchByName) MaxVersion() int16 { return firstByID - 1 }
 
-// fetching asks one of so many brokers for its cursors' records.
-func (r *router) fetching(b *broker, cursors []*cursor, brokers int) question {
+// fetching builds the fetch request to broker b for its cursors. brokers is how many brokers are being fetched from.
+func (r *router) fetching(b *broker, cursors []*cursor, brokers int) brokerRequest {
 	// A broker fills its reply in the request's order, so those that have waited longest go first.
 	slices.SortStableFunc(cursors, func(a, b *cursor) int { return cmp.Compare(a.turn, b.turn) })
 	s := r.settings
@@ -117,14 +119,14 @@ func (r *router) fetching(b *broker, cursors []*cursor, brokers int) question {
 		p.Partition, p.FetchOffset, p.CurrentLeaderEpoch, p.PartitionMaxBytes = c.lease.index, c.at.offset, c.leaderEpoch, partitionBytes
 		t := &request.Topics[len(request.Topics)-1]
 		t.Partitions = append(t.Partitions, p)
-		if !c.answered { // the reader may be waiting only to hear that the position is good
+		if !c.answered { // the reader may be waiting only to learn that the position is valid
 			request.MaxWaitMillis = 0
 		}
 	}
 	return func(ctx context.Context, to *kgo.Broker) (func(), error) {
 		answer, err := to.Request(ctx, sent)
 		if errors.Is(err, os.ErrDeadlineExceeded) {
-			return b.size.gaveUp, err
+			return b.size.timedOut, err
 		} else if err != nil {
 			return nil, err
 		}
@@ -146,7 +148,7 @@ func (r *router) takeFetched(b *broker, asked map[partition]*cursor, names map[[
 			if !c.claimAnswer() {
 				continue
 			}
-			if p.ErrorCode == 0 { // the next reply is due after this one's wait and its own
+			if p.ErrorCode == 0 { // trusted until the next reply is overdue; each of the two may wait MaxWait
 				c.lease.sawEnd(p.HighWatermark, b.calledAt.Add(2*r.settings.MaxWait+overdueAfter))
 			}
 			from := c.at.offset
@@ -155,12 +157,12 @@ func (r *router) takeFetched(b *broker, asked map[partition]*cursor, names map[[
 				if !byID {
 					got.confirmAfter = now
 				}
-				r.tell(got)
+				r.enqueue(got)
 			}
 			if c.at.offset > from {
 				r.turn++
 				c.turn = r.turn
-			} else if reply.Version < 3 && len(p.RecordBatches) > 0 { // later versions give the first batch whole
+			} else if reply.Version < 3 && len(p.RecordBatches) > 0 { // later versions always return the first batch whole
 				b.size.tooSmall(len(p.RecordBatches))
 			}
 		}
@@ -170,5 +172,5 @@ func (r *router) takeFetched(b *broker, asked map[partition]*cursor, names map[[
 			c.busy = false
 		}
 	}
-	b.size.took(bytes, now.Sub(b.calledAt))
+	b.size.observe(bytes, now.Sub(b.calledAt))
 }

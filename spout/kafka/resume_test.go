@@ -120,7 +120,7 @@ func countsOnceThroughRestoresAndRescales(f *fixture) {
 		var failed atomic.Bool
 		s.outcome = func(m kafka.Record) error {
 			if string(m.Value) == values[250] && !failed.Swap(true) {
-				return errors.New("a passing failure")
+				return errors.New("a transient failure")
 			}
 			return nil
 		}
@@ -318,7 +318,7 @@ func benchmarkRestore(b *testing.B, f *fixture) {
 	r := f.count(f.config(), setup{outcome: func(m kafka.Record) error {
 		tries <- struct{}{}
 		if _, again := failed.LoadOrStore(m.Offset, true); !again {
-			return errors.New("a passing failure")
+			return errors.New("a transient failure")
 		}
 		return nil
 	}})

@@ -17,16 +17,16 @@ import (
 )
 
 const (
-	// After a failure the leaders are looked up again, at intervals that grow from the first to the second.
+	// After a failure the leaders are looked up again, with a back-off from minRelocate to maxRelocate.
 	minRelocate, maxRelocate = 20 * time.Millisecond, time.Second
 	// overdueAfter is how late a reply may be before its broker is suspected of no longer leading.
 	overdueAfter = 2 * time.Second
-	// troubleAfter is how long a partition may fail before that is shown as a problem.
-	troubleAfter = 10 * time.Second
+	// reportAfter is how long a partition may fail before that is shown as a problem.
+	reportAfter = 10 * time.Second
 )
 
-// A router keeps one call going to each broker that has cursors, while the queue has room. One goroutine owns all its
-// state. Each call has a goroutine that only waits for the answer, and hands back a function that applies it.
+// A router keeps one request in flight to each broker that has cursors, while the queue has room. One goroutine owns
+// all its state. Each request has a goroutine that only waits for the reply, and sends back a function that applies it.
 type router struct {
 	*franzFetcher
 	cursors  []*cursor
@@ -39,9 +39,9 @@ type router struct {
 	backoff  time.Duration
 }
 
-// A broker is the router's dealings with one.
+// A broker is the router's state for one Kafka broker.
 type broker struct {
-	cancel   context.CancelFunc // of the call; nil if there is none
+	cancel   context.CancelFunc // cancels the request in flight; nil if there is none
 	calledAt time.Time
 	size     fetchSize
 }
@@ -82,7 +82,7 @@ func (r *router) replace(cursors []*cursor) {
 	r.cursors, r.backoff = cursors, 0
 }
 
-// call runs ask in the background, and then what it returns on the router's goroutine.
+// call runs ask in the background, and then runs the function that ask returns on the router's goroutine.
 func (r *router) call(ctx context.Context, ask func() (apply func())) {
 	r.calls.Go(func() {
 		apply := ask()
@@ -93,13 +93,13 @@ func (r *router) call(ctx context.Context, ask func() (apply func())) {
 	})
 }
 
-func (r *router) tell(p *part) {
+func (r *router) enqueue(p *part) {
 	if p != nil {
 		r.queue.put(*p)
 	}
 }
 
-// failed notes that a call has brought no answer for a cursor.
+// failed records that a request brought no answer for a cursor.
 func (r *router) failed(c *cursor, err error) {
 	c.fail(err)
 	if franzconfig.RefusedByTLS(err) {
@@ -108,7 +108,7 @@ func (r *router) failed(c *cursor, err error) {
 	}
 }
 
-// locateWhenDue asks for the leaders if it is time to, and returns how long until it should be called again.
+// locateWhenDue requests metadata if that is due, and returns how long to wait before calling it again.
 func (r *router) locateWhenDue(ctx context.Context) time.Duration {
 	const never = time.Hour
 	overdue := r.reviewCalls()
@@ -147,38 +147,39 @@ func (r *router) locateWhenDue(ctx context.Context) time.Duration {
 	return overdueAfter
 }
 
-// reviewCalls reports whether some call is overdue, and gives up those that are better made smaller.
+// reviewCalls reports whether some request is overdue, and cancels the overdue fetches that should be retried smaller.
 func (r *router) reviewCalls() (overdue bool) {
 	for _, b := range r.brokers {
 		if b.cancel == nil || time.Since(b.calledAt) < r.settings.MaxWait+overdueAfter {
 			continue
 		}
 		overdue = true
-		if b.size.ambitious(r.settings) {
-			b.size.gaveUp()
+		if b.size.hasGrown(r.settings) {
+			b.size.timedOut()
 			b.cancel()
 		}
 	}
 	return overdue
 }
 
-// review reports whether some cursor has no broker, and whether some has failed since its last reply.
+// review reports whether some cursor has no broker, and whether some cursor has failed since its last reply. It also
+// publishes a failure that has lasted for reportAfter.
 func (r *router) review() (lost, failing bool) {
-	var trouble *error
+	var lastingErr *error
 	for _, c := range r.cursors {
 		lost, failing = lost || c.broker == noBroker, failing || c.failure != nil
-		if trouble == nil && c.failure != nil && time.Since(c.failingSince) >= troubleAfter {
-			trouble = new(fmt.Errorf("cannot fetch %v: %w", c.lease, c.failure))
+		if lastingErr == nil && c.failure != nil && time.Since(c.failingSince) >= reportAfter {
+			lastingErr = new(fmt.Errorf("cannot fetch %v: %w", c.lease, c.failure))
 		}
 	}
-	if r.queue.full() { // nothing is being tried
-		trouble = nil
+	if r.queue.full() { // no fetch is being attempted, so the failure may be over
+		lastingErr = nil
 	}
-	r.trouble.Store(trouble)
+	r.lastingErr.Store(lastingErr)
 	return lost, failing
 }
 
-// locate takes the answer to a question about the named topics.
+// locate applies the metadata reply for the named topics.
 func (r *router) locate(names map[string]bool, reply *kmsg.MetadataResponse, err error) {
 	r.locating, r.located = false, time.Now()
 	type located struct {
@@ -202,14 +203,14 @@ func (r *router) locate(names map[string]bool, reply *kmsg.MetadataResponse, err
 				r.brokers[c.broker].cancel()
 			}
 		case ok:
-			r.tell(c.locate(p.uuid, p.MetadataResponseTopicPartition))
+			r.enqueue(c.locate(p.uuid, p.MetadataResponseTopicPartition))
 		case c.broker == noBroker:
 			r.failed(c, cmp.Or[error](err, refused[c.lease.topic], kerr.UnknownTopicOrPartition))
 		}
 	}
 }
 
-// callBrokers starts a call to each broker that has none, and has cursors.
+// callBrokers starts a request to each broker that has cursors and no request in flight.
 func (r *router) callBrokers(ctx context.Context) {
 	if r.queue.full() {
 		return
@@ -226,7 +227,7 @@ func (r *router) callBrokers(ctx context.Context) {
 		if b.cancel != nil {
 			continue
 		}
-		var ask question
+		var ask brokerRequest
 		if slices.ContainsFunc(cursors, func(c *cursor) bool { return c.unverified }) {
 			cursors = slices.DeleteFunc(cursors, func(c *cursor) bool { return !c.unverified })
 			ask = r.verification(cursors)
@@ -239,7 +240,7 @@ func (r *router) callBrokers(ctx context.Context) {
 
 var errOmitted = errors.New("the broker's reply leaves the partition out")
 
-func (r *router) callBroker(ctx context.Context, id int32, cursors []*cursor, ask question) {
+func (r *router) callBroker(ctx context.Context, id int32, cursors []*cursor, ask brokerRequest) {
 	b := r.brokers[id]
 	var call context.Context
 	call, b.cancel = context.WithCancel(ctx)

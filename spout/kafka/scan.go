@@ -11,26 +11,26 @@ import (
 	"time"
 )
 
-// A Log is one partition as [Logs] has found it.
+// A Log describes one partition, as returned by [Logs].
 type Log struct {
 	GroupOffset
 	// First is the offset at which the group began, or -1 if its commits do not say.
 	First int64
-	// Since is when it began, or zero if they do not say.
+	// Since is when the group began, or zero if its commits do not say.
 	Since time.Time
-	// Removed holds the offsets that Kafka removed before the group came to them, as far as its commits say.
+	// Removed holds the offsets that Kafka removed before the group read them, as far as its commits say.
 	Removed []Range
 
 	topicID string
 }
 
-// Logs is like [Offsets], and adds what the group has never read.
+// Logs is like [Offsets], and also returns the offsets that the group has never read.
 func Logs(ctx context.Context, cfg Config) (logs []Log, err error) {
 	err = inspect(ctx, cfg, func(g *groupView) error {
 		positions, _, err := g.positions(ctx, Earliest)
 		for _, p := range positions {
 			c := g.coverages[partition{p.Topic, p.Partition}]
-			log := Log{GroupOffset: p, First: noOffset, topicID: g.survey.topics[p.Topic].ID}
+			log := Log{GroupOffset: p, First: noOffset, topicID: g.snapshot.topics[p.Topic].ID}
 			if c.begun {
 				log.First = c.first
 			}
@@ -47,14 +47,14 @@ func Logs(ctx context.Context, cfg Config) (logs []Log, err error) {
 	return logs, err
 }
 
-// scanPatience is how long Scan waits for any broker to give it anything.
-const scanPatience = time.Minute
+// scanTimeout is how long Scan waits without progress in any partition.
+const scanTimeout = time.Minute
 
-// Scan reads the records of each log from Earliest up to Latest, as a spout would get them. It joins no group and
-// commits nothing. It calls take with the index of a log and some of its records, in order; the slice is used again.
+// Scan reads the records of each log from Earliest up to Latest, as a spout would receive them. It joins no group and
+// commits nothing. It calls take with the index of a log and some of its records, in order. The slice is reused.
 //
-// If Kafka removes a log's oldest records before Scan has read any, Scan raises that log's Earliest. If it removes
-// records that Scan has yet to read after that, or the brokers give nothing for a minute, Scan fails.
+// If Kafka removes a log's oldest records before Scan has read any, Scan raises that log's Earliest. Scan fails if
+// Kafka removes unread records later than that, or if the brokers return nothing for a minute.
 func Scan(ctx context.Context, cfg Config, logs []Log, take func(log int, records []Record) error) error {
 	s := &scanner{cfg: cfg, logs: logs, unread: map[*lease]int{}}
 	for i, log := range logs {
@@ -85,13 +85,13 @@ func (s *scanner) leases() []*lease {
 func (s *scanner) scan(ctx context.Context, f fetcher, take func(int, []Record) error) error {
 	defer f.close()
 	stalled := make(chan struct{})
-	patience := time.AfterFunc(scanPatience, func() { close(stalled) })
-	defer patience.Stop()
+	watchdog := time.AfterFunc(scanTimeout, func() { close(stalled) })
+	defer watchdog.Stop()
 
-	room := make([]Record, 1024)
+	buf := make([]Record, 1024)
 	f.follow(s.leases())
 	for len(s.unread) > 0 {
-		b, err := f.fetch(ctx, stalled, room)
+		b, err := f.fetch(ctx, stalled, buf)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
@@ -99,17 +99,17 @@ func (s *scanner) scan(ctx context.Context, f fetcher, take func(int, []Record) 
 		moved := wanted && b.next > b.lease.progress().offset
 		select {
 		case <-stalled:
-			return fmt.Errorf("kafka: %v has given no record for %v: its leader may be away", s.leases()[0], scanPatience)
+			return fmt.Errorf("kafka: %v has returned no record for %v: its leader may be down", s.leases()[0], scanTimeout)
 		default:
 		}
 		switch {
 		case b.fault != nil && (wanted || b.lease == nil):
 			f.follow(nil)
-			err = s.recover(ctx, *b.fault)
+			err = s.clearFault(ctx, *b.fault)
 			f.follow(s.leases())
-		case moved && patience.Stop():
+		case moved && watchdog.Stop():
 			err = take(log, s.advance(b))
-			patience.Reset(scanPatience)
+			watchdog.Reset(scanTimeout)
 		case moved: // the time has just run out
 			<-stalled
 		}
@@ -122,7 +122,7 @@ func (s *scanner) scan(ctx context.Context, f fetcher, take func(int, []Record) 
 
 // advance moves a batch's lease past it, and returns those of its records that lie before the log's Latest.
 func (s *scanner) advance(b batch) []Record {
-	b.lease.move(place{offset: b.next})
+	b.lease.move(position{offset: b.next})
 	if b.lease.progress().finished {
 		delete(s.unread, b.lease)
 	}
@@ -130,8 +130,9 @@ func (s *scanner) advance(b batch) []Record {
 	return slices.DeleteFunc(b.records, func(r Record) bool { return r.Offset >= stop })
 }
 
-// recover moves each lease that has not begun to the oldest record that Kafka now has. It fails for any other fault.
-func (s *scanner) recover(ctx context.Context, f fault) error {
+// clearFault moves each lease that has read nothing to the oldest record that Kafka now has. It fails for any other
+// fault.
+func (s *scanner) clearFault(ctx context.Context, f fault) error {
 	if f.err != nil {
 		return fmt.Errorf("kafka: %w", f.err)
 	}
@@ -154,7 +155,7 @@ func (s *scanner) recover(ctx context.Context, f fault) error {
 		}
 	}
 	if !moved {
-		return errors.New("kafka: a topic was truncated or made anew while it was being read: try again")
+		return errors.New("kafka: a topic was truncated or re-created while it was being read: try again")
 	}
 	return nil
 }

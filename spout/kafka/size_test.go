@@ -31,7 +31,7 @@ func TestFetchSizeFollowsTheLink(t *testing.T) {
 		var got int32
 		for range 20 {
 			got, _ = size.next(franzconfig.Settings{MaxReceiveBytes: 1e8}, int(link.brokers), 1)
-			size.took(int(got), time.Duration(got)*time.Second/time.Duration(link.bytesASecond))
+			size.observe(int(got), time.Duration(got)*time.Second/time.Duration(link.bytesASecond))
 		}
 		if got != link.want {
 			t.Errorf("on %+v the size is %d", link, got)

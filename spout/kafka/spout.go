@@ -13,7 +13,7 @@ import (
 )
 
 // Record is one Kafka record. Its bytes are never reused, so they can be kept. Neighbouring records share a block of
-// memory, of 2 KiB or four records, so clone a small part that is to be kept for long.
+// memory of 2 KiB or four records, so clone a small part if you keep it for long.
 type Record struct {
 	Topic     string
 	Partition int32
@@ -36,7 +36,7 @@ type Receipt struct {
 	offset int64
 }
 
-// Position returns where the record lies.
+// Position returns the record's partition, and the offset that follows the record.
 func (r Receipt) Position() topology.Position {
 	if r.span == nil {
 		return topology.Position{}
@@ -45,20 +45,21 @@ func (r Receipt) Position() topology.Position {
 }
 
 // Note returns the leader epochs up to the record, for a checkpoint: see [topology.SavedNotes].
-func (r Receipt) Note() string { return r.chapter().epochs.String() }
+func (r Receipt) Note() string { return r.epochRun().epochs.String() }
 
-// StableName returns the name that the record's partition has without state, or "" if its position has that one.
-func (r Receipt) StableName() string { return r.chapter().stableName }
+// StableName returns the name that the record's partition would have in a topology without state, or "" if
+// [Receipt.Position] already has that name.
+func (r Receipt) StableName() string { return r.epochRun().stableName }
 
-// Replaces returns the name that the record's partition last had in checkpoints, which a truncation changes.
-func (r Receipt) Replaces() string { return r.chapter().replaces }
+// Replaces returns the previous name of the record's partition in checkpoints. A truncation changes the name.
+func (r Receipt) Replaces() string { return r.epochRun().replaces }
 
-// chapter returns an empty value in a topology without state.
-func (r Receipt) chapter() *chapter {
-	if r.span == nil || r.span.chapter == nil {
-		return new(chapter)
+// epochRun returns an empty value in a topology without state.
+func (r Receipt) epochRun() *epochRun {
+	if r.span == nil || r.span.epochRun == nil {
+		return new(epochRun)
 	}
-	return r.span.chapter
+	return r.span.epochRun
 }
 
 // Spout returns the factory of a spout that reads what cfg describes. Nothing connects until a task starts, and a
@@ -94,22 +95,22 @@ const closeWithin = finishWithin + 2*time.Second
 type spout struct {
 	member  *member
 	reader  reader
-	start   func() // sets the member going, which must wait until it is known whether there is a Resume
+	start   func() // starts the member; delayed until it is known whether Resume is called
 	stop    context.CancelFunc
 	stopped chan error
 
-	// Next takes a small batch, and gives out its records from given on.
+	// Next reads a small batch into these arrays, and returns records[given:filled] one at a time.
 	records       [32]Record
 	receipts      [32]Receipt
 	given, filled int
-	keeping       atomic.Bool // Next has records that it has not given out
+	buffered      atomic.Bool // Next holds records that it has not returned yet
 
-	directory directory
+	leaseIndex leaseIndex
 }
 
 var _ topology.BatchSpout[Record, Receipt] = (*spout)(nil)
 
-// Resume has the spout take part in checkpoints: see [topology.Position].
+// Resume makes the spout start from checkpoints: see [topology.Position].
 func (s *spout) Resume(ctx context.Context, saved map[string]int64) (map[string]int64, error) {
 	own, err := s.member.resume(saved, topology.SavedNotes(ctx))
 	if err == nil {
@@ -126,11 +127,11 @@ func (s *spout) Next(ctx context.Context) (Record, Receipt, error) {
 		if s.filled, err = s.NextBatch(ctx, s.records[:], s.receipts[:]); err != nil {
 			return Record{}, Receipt{}, err
 		}
-		s.keeping.Store(true)
+		s.buffered.Store(true)
 	}
 	s.given++
 	if s.given == s.filled {
-		s.keeping.Store(false)
+		s.buffered.Store(false)
 	}
 	return s.records[s.given-1], s.receipts[s.given-1], nil
 }
@@ -162,8 +163,8 @@ func (*spout) AckBatch(receipts []Receipt) { ack(receipts) }
 // Close commits what has been acked, and leaves the group.
 func (s *spout) Close() error {
 	s.stop()
-	s.start()                      // if it has not run, only to close its client
-	defer s.reader.fetcher.close() // last, since the member asks through it as it leaves
+	s.start()                      // if the member never ran, this only closes its client
+	defer s.reader.fetcher.close() // last, because the member makes requests through it while leaving
 	s.reader.fetcher.follow(nil)
 	var err error
 	select {

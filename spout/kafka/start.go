@@ -2,47 +2,47 @@ package kafka
 
 import "cmp"
 
-// A history is all that is known of how far a partition has been read, whether it comes from the group's offset, from a
-// checkpoint, or from a lease that is being fetched. Its zero value stands for a partition that was never read.
+// A history says how far a partition has been read, according to the group's offset, a checkpoint, or a running lease.
+// Its zero value stands for a partition that was never read.
 type history struct {
 	known bool
-	stale bool // all that is known is of an earlier topic of the same name
-	place
-	// identified says that the topic's id proves the place to be in this very topic, and not in an earlier one of its name.
+	stale bool // the only known position belongs to an earlier topic of the same name
+	position
+	// identified is set if the topic's id proves that the position belongs to this incarnation of the topic.
 	identified bool
-	// fault is what a fetch from that place has met, if anything.
+	// fault says why a fetch from the position failed, if it did.
 	fault fault
 }
 
-// A beginning is where a partition is read from.
-type beginning struct {
-	place
+// A startPosition is where reading a partition starts or continues.
+type startPosition struct {
+	position
 	lost    int64  // offsets that Kafka had and no longer has
-	warning string // why it is not where the history ends
-	// provisional is set if it would come out later if it were chosen again, as Latest does.
+	warning string // why the position differs from the history's, if it does
+	// provisional is set if choosing again could give a later position, as with Latest.
 	provisional bool
 }
 
-// startOf chooses where to read a partition. It is the one rule for a group, for StopAtEnd, for checkpoints and for
-// [SetOffsets], at the start and after a failed fetch. The extent must have been asked for after that failure.
+// startOf chooses where to read a partition. It is the only rule, for a group, StopAtEnd, checkpoints and [SetOffsets],
+// both at the start and after a failed fetch. After a failure, log must have been requested later than that failure.
 //
-// An end that lies before the position proves nothing by itself: before Kafka 2.2 a newly elected leader reports one
-// until its followers have caught up. So a position moves back only once the leader has refused a fetch from it.
-func startOf(h history, otherwise Start, log extent) beginning {
+// An end below the position proves nothing by itself: before Kafka 2.2 a newly elected leader reports such an end until
+// its followers have caught up. So a position moves back only after the leader has refused a fetch from it.
+func startOf(h history, otherwise Start, log logRange) startPosition {
 	if h.stale {
 		otherwise = Earliest
 	}
 	if !h.known {
-		return beginning{place: place{offset: otherwise.within(log)}, provisional: otherwise.from != fromEarliest}
+		return startPosition{position: position{offset: otherwise.within(log)}, provisional: otherwise.from != fromEarliest}
 	}
-	b := beginning{place: h.place}
+	b := startPosition{position: h.position}
 	cut := h.fault.truncation
 	pastEnd := (h.fault.outOfRange || cut != nil) && h.offset > log.high
 	switch {
 	case pastEnd && !h.identified && (cut == nil || !cut.elected):
-		return beginning{
-			place:   place{offset: log.first},
-			warning: "the position is past the end of the log, and may be of an earlier topic; reading from the beginning",
+		return startPosition{
+			position: position{offset: log.first},
+			warning:  "the position is past the end of the log, and may be of an earlier topic; reading from the beginning",
 		}
 	case cut != nil || pastEnd:
 		cut = cmp.Or(cut, &truncation{at: log.high})
@@ -61,7 +61,7 @@ func startOf(h history, otherwise Start, log extent) beginning {
 }
 
 // within returns the offset that s stands for.
-func (s Start) within(log extent) int64 {
+func (s Start) within(log logRange) int64 {
 	switch {
 	case s.from == fromEarliest:
 		return log.first

@@ -7,17 +7,17 @@ import (
 )
 
 func TestStartOf(t *testing.T) {
-	log := extent{first: 10, end: 48, high: 50, atTime: 20}
-	at := func(offset int64, e ...epochStart) place { return place{offset, e} }
-	read := func(p place, identified bool, f fault) history {
-		return history{known: true, place: p, identified: identified, fault: f}
+	log := logRange{first: 10, end: 48, high: 50, atTime: 20}
+	at := func(offset int64, e ...epochStart) position { return position{offset, e} }
+	read := func(p position, identified bool, f fault) history {
+		return history{known: true, position: p, identified: identified, fault: f}
 	}
 	outOfRange := fault{outOfRange: true}
 	cut := func(t truncation) fault { return fault{truncation: &t} }
 	for name, c := range map[string]struct {
 		history history
 		start   Start
-		want    place
+		want    position
 		lost    int64
 	}{
 		"earliest":                       {history{}, Earliest, at(10), 0},
@@ -35,7 +35,7 @@ func TestStartOf(t *testing.T) {
 		"truncated, and then expired":    {read(at(30), true, cut(truncation{at: 7})), Earliest, at(10), 23 + 3},
 		"truncated into an older leader": {read(at(40, epochStart{1, 0}, epochStart{2, 30}), true, cut(truncation{at: 25})), Earliest, at(25, epochStart{1, 0}), 15},
 	} {
-		if got := startOf(c.history, c.start, log); !reflect.DeepEqual(got.place, c.want) || got.lost != c.lost {
+		if got := startOf(c.history, c.start, log); !reflect.DeepEqual(got.position, c.want) || got.lost != c.lost {
 			t.Errorf("%s: got %+v, want %v with %d lost", name, got, c.want, c.lost)
 		}
 	}
@@ -47,7 +47,7 @@ func TestStartOf(t *testing.T) {
 
 func TestSkippedOffsetsDoNotLengthenAnEpoch(t *testing.T) {
 	e := epochs(nil).with(1, 0).with(noEpoch, 10)
-	if offset, epoch := (place{12, e}).anchor(); offset != 10 || epoch != 1 {
+	if offset, epoch := (position{12, e}).anchor(); offset != 10 || epoch != 1 {
 		t.Errorf("the anchor is %d in epoch %d", offset, epoch)
 	}
 	for epoch, want := range map[int32]string{1: "1@0", 2: "1@0,2@10"} {
@@ -58,7 +58,7 @@ func TestSkippedOffsetsDoNotLengthenAnEpoch(t *testing.T) {
 }
 
 func TestAnIdlePartitionIsCommittedAgainBesideABusyOne(t *testing.T) {
-	busy, idle := &lease{partition: partition{"t", 0}, next: place{offset: 9}}, &lease{partition: partition{"t", 1}}
+	busy, idle := &lease{partition: partition{"t", 0}, next: position{offset: 9}}, &lease{partition: partition{"t", 1}}
 	m := &member{leases: map[partition]*lease{busy.partition: busy, idle.partition: idle}}
 	for age, want := range map[time.Duration]int{time.Second: 1, time.Hour: 2} {
 		idle.committedAt = time.Now().Add(-age)

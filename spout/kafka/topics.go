@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// relistEvery is how often all topics are listed, which is a costly question on a large cluster.
+	// relistEvery is how often all topics are listed, which is a costly request on a large cluster.
 	relistEvery = 10 * time.Second
-	// maxAskedSingly is how many topics are asked for one by one. librdkafka asks for either one or all.
+	// maxAskedSingly is the most topics that are requested one by one. librdkafka can request only one topic or all.
 	maxAskedSingly = 8
 )
 
@@ -28,26 +28,28 @@ type incarnation struct {
 // noTopicID is the id of every topic on a broker before Kafka 2.8.
 const noTopicID = "AAAAAAAAAAAAAAAAAAAAAA"
 
-// sameTopic reports whether two ids may be of one incarnation. An upgrade of the brokers gives a topic its first id.
+// sameTopic reports whether two ids may belong to one incarnation. A topic without an id gets one when the brokers are
+// upgraded, so noTopicID matches any id.
 func sameTopic(a, b string) bool { return a == b || a == noTopicID || b == noTopicID }
 
-// A survey is the state of the spout's topics at one moment.
-type survey struct {
+// A snapshot is the metadata of the spout's topics at one moment.
+type snapshot struct {
 	topics  map[string]incarnation
 	missing []string            // named topics that do not exist
-	leaders map[partition]int32 // of those that have one
-	faults  []error             // missing and forbidden topics, in words
+	leaders map[partition]int32 // of the partitions that have a leader
+	faults  []error             // an error for each missing or forbidden topic
 
 	forbidden []string
 
-	// The ids are as old as identifiedAt. An unidentified topic has noTopicID only because nobody has answered yet.
+	// The ids date from identifiedAt. An unidentified topic has noTopicID only because no broker has reported its id
+	// yet.
 	identifiedAt time.Time
 	unidentified map[string]bool
 }
 
-func (s survey) names() []string { return slices.Sorted(maps.Keys(s.topics)) }
+func (s snapshot) names() []string { return slices.Sorted(maps.Keys(s.topics)) }
 
-func (s survey) partitions() []partition {
+func (s snapshot) partitions() []partition {
 	var all []partition
 	for _, name := range s.names() {
 		for i := range s.topics[name].Partitions {
@@ -58,7 +60,7 @@ func (s survey) partitions() []partition {
 }
 
 // anyPartition returns one partition, or none if there is none.
-func (s survey) anyPartition() []partition {
+func (s snapshot) anyPartition() []partition {
 	for name := range s.topics {
 		return []partition{{name, 0}}
 	}
@@ -66,20 +68,20 @@ func (s survey) anyPartition() []partition {
 }
 
 // beforeIDs reports whether the brokers are known to be older than Kafka 2.8.
-func (s survey) beforeIDs() bool {
+func (s snapshot) beforeIDs() bool {
 	return slices.ContainsFunc(s.names(), func(name string) bool { return s.topics[name].ID == noTopicID && !s.unidentified[name] })
 }
 
 // count is the number of partitions.
-func (s survey) count() (n int) {
+func (s snapshot) count() (n int) {
 	for _, t := range s.topics {
 		n += int(t.Partitions)
 	}
 	return n
 }
 
-// problem says what keeps any of the topics from being read, or is nil.
-func (s survey) problem() error {
+// problem returns why some of the topics cannot be read, or nil.
+func (s snapshot) problem() error {
 	offline := slices.DeleteFunc(s.partitions(), func(p partition) bool { _, led := s.leaders[p]; return led })
 	if len(offline) == 0 {
 		return errors.Join(s.faults...)
@@ -88,9 +90,9 @@ func (s survey) problem() error {
 		fmt.Errorf("no broker leads %v (%d partitions have no leader)", offline[0], len(offline)))...)
 }
 
-// A surveyor finds the spout's topics. It matches patterns itself, since librdkafka's syntax depends on how it was
-// built, and the spout needs the whole list anyway.
-type surveyor struct {
+// A topicWatcher takes snapshots of the spout's topics. It matches patterns itself, because librdkafka's syntax depends
+// on how the library was built, and the spout needs the whole list anyway.
+type topicWatcher struct {
 	cfg     Config
 	pattern *regexp.Regexp // or nil
 	names   []string
@@ -98,13 +100,13 @@ type surveyor struct {
 	listing map[string]rdkafka.TopicMetadata // of all topics, if there are too many to ask for each
 	listed  time.Time
 
-	identifier identifier
-	known      identities
+	idResolver idResolver
+	known      topicIDs
 }
 
-// newSurveyor takes a valid Config.
-func newSurveyor(cfg Config) *surveyor {
-	s := &surveyor{cfg: cfg, names: slices.Compact(slices.Sorted(slices.Values(cfg.Topics)))}
+// newTopicWatcher requires a valid Config.
+func newTopicWatcher(cfg Config) *topicWatcher {
+	s := &topicWatcher{cfg: cfg, names: slices.Compact(slices.Sorted(slices.Values(cfg.Topics)))}
 	if cfg.Pattern != "" {
 		s.pattern = regexp.MustCompile(cfg.Pattern)
 		s.pattern.Longest()
@@ -112,12 +114,12 @@ func newSurveyor(cfg Config) *surveyor {
 	return s
 }
 
-func (s *surveyor) matches(name string) bool {
+func (s *topicWatcher) matches(name string) bool {
 	return s.pattern.FindString(name) == name && !strings.HasPrefix(name, "__")
 }
 
-// relist lists all topics, if the surveyor needs that and it is due.
-func (s *surveyor) relist(c *client, urgent bool) error {
+// relist lists all topics if the pattern or the number of topics requires that, and the last listing is old enough.
+func (s *topicWatcher) relist(c *client, urgent bool) error {
 	if s.pattern == nil && len(s.names) <= maxAskedSingly {
 		return nil
 	}
@@ -143,7 +145,7 @@ func (s *surveyor) relist(c *client, urgent bool) error {
 }
 
 // describe asks any broker, and so does not depend on the controller.
-func (s *surveyor) describe(c *client, name string) (rdkafka.TopicMetadata, error) {
+func (s *topicWatcher) describe(c *client, name string) (rdkafka.TopicMetadata, error) {
 	if t, ok := s.listing[name]; ok {
 		return t, nil
 	}
@@ -158,19 +160,19 @@ func (s *surveyor) describe(c *client, name string) (rdkafka.TopicMetadata, erro
 	return t, nil
 }
 
-// survey looks at the topics. It is urgent if the leaders that the last one found may have changed.
-func (s *surveyor) survey(c *client, urgent bool) (survey, error) {
+// snapshot reads the topics' metadata. Set urgent if the leaders may have changed since the last snapshot.
+func (s *topicWatcher) snapshot(c *client, urgent bool) (snapshot, error) {
 	if err := s.relist(c, urgent); err != nil {
-		return survey{}, err
+		return snapshot{}, err
 	}
-	found := survey{topics: map[string]incarnation{}, leaders: map[partition]int32{}, unidentified: map[string]bool{}}
+	found := snapshot{topics: map[string]incarnation{}, leaders: map[partition]int32{}, unidentified: map[string]bool{}}
 	if len(s.names) == 0 {
 		found.faults = append(found.faults, fmt.Errorf("no topic's whole name matches the pattern %#q", s.cfg.Pattern))
 	}
 	for _, name := range s.names {
 		t, err := s.describe(c, name)
 		if err != nil {
-			return survey{}, err
+			return snapshot{}, err
 		}
 		switch t.Error.Code() {
 		case rdkafka.ErrNoError:
@@ -192,19 +194,19 @@ func (s *surveyor) survey(c *client, urgent bool) (survey, error) {
 			found.faults = append(found.faults,
 				fmt.Errorf("not authorised to read topic %q: grant this client Read on it", name))
 		default:
-			return survey{}, fmt.Errorf("describe topic %q: %w", name, t.Error)
+			return snapshot{}, fmt.Errorf("describe topic %q: %w", name, t.Error)
 		}
 	}
 	s.identify(c, &found)
 	return found, nil
 }
 
-// identify adds the topics' ids. Without a new answer, the last one stands.
-func (s *surveyor) identify(c *client, found *survey) {
+// identify adds the topics' ids to found. If no new reply has arrived, it uses the previous one.
+func (s *topicWatcher) identify(c *client, found *snapshot) {
 	if len(found.topics) == 0 {
 		return
 	}
-	if now, answered := s.identifier.identify(c, found.names()); answered {
+	if now, answered := s.idResolver.identify(c, found.names()); answered {
 		s.known = now
 	}
 	found.identifiedAt = s.known.askedAt

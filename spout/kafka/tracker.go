@@ -11,32 +11,32 @@ import (
 // spanOffsets is the length of a span.
 const spanOffsets = 64
 
-// A span is a range of offsets that were delivered together, with a bit for each record of it that is in flight. A hole
-// in the offsets is a bit that was never set. An ack clears bits and touches nothing else, so it needs no lock.
+// A span is a range of offsets that were delivered together, with one bit for each record in flight. An offset without
+// a record has a bit that was never set. An ack only clears bits, so it needs no lock.
 type span struct {
-	partition string // its name in a position
+	partition string // the partition's name in a topology.Position
 	first     int64
 	unacked   atomic.Uint64
 	acked     chan<- struct{} // the tracker's
-	// chapter is set in a topology with state. The span then stands for all the records of that chapter, and has no bits.
-	chapter *chapter
+	// epochRun is set in a topology with state. The span then stands for all the records of that run, and uses no bits.
+	epochRun *epochRun
 }
 
 func (s *span) bit(offset int64) uint64 { return 1 << uint(offset-s.first) }
 
-// A tracker finds the oldest record in flight of one partition. Spans that have been acked whole are swept out, even
-// from behind a stuck record, so its memory follows the number in flight. It takes no lock.
+// A tracker finds the oldest record in flight of one partition. Fully acked spans are removed even from behind a stuck
+// record, so its memory is proportional to the records in flight. The lease's lock guards it.
 type tracker struct {
-	stretch   stretch
-	partition string // the stretch's stable name
+	logID     logID
+	partition string // the stable name of logID
 	spans     []*span
 	acked     chan<- struct{} // woken when a span has been acked whole; may be nil
 }
 
-// follow names the stretch that the next records are of.
-func (t *tracker) follow(s stretch) {
-	if s != t.stretch {
-		t.stretch, t.partition = s, s.stableName()
+// follow sets the log that the next records belong to.
+func (t *tracker) follow(s logID) {
+	if s != t.logID {
+		t.logID, t.partition = s, s.stableName()
 	}
 }
 
@@ -80,12 +80,12 @@ func (t *tracker) safe(next int64) int64 {
 	return next
 }
 
-// ack ends the flight of some records, with one atomic operation for each run of them in one span.
+// ack marks records as done, with one atomic operation for each consecutive group of them in one span.
 func ack(receipts []Receipt) {
 	for i := 0; i < len(receipts); {
 		s := receipts[i].span
-		if s.chapter != nil {
-			s.chapter.acked.Store(receipts[i].offset + 1)
+		if s.epochRun != nil {
+			s.epochRun.acked.Store(receipts[i].offset + 1)
 			i++
 			continue
 		}

@@ -23,7 +23,7 @@ func deliverAt(l *lease, epoch int32, offsets ...int64) []Receipt {
 func TestLeaseCommitsTheLowestOffsetInFlight(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		next := rapid.Int64Range(0, 1<<40).Draw(t, "start")
-		l, inFlight := &lease{stop: math.MaxInt64, next: place{offset: next}}, map[Receipt]int{}
+		l, inFlight := &lease{stop: math.MaxInt64, next: position{offset: next}}, map[Receipt]int{}
 		delivered := 0
 		t.Repeat(map[string]func(*rapid.T){
 			"deliver": func(t *rapid.T) {
@@ -48,7 +48,7 @@ func TestLeaseCommitsTheLowestOffsetInFlight(t *testing.T) {
 			},
 			"move": func(t *rapid.T) {
 				next = max(0, next+rapid.Int64Range(-100, 100).Draw(t, "by"))
-				l.move(place{offset: next})
+				l.move(position{offset: next})
 			},
 			"": func(t *rapid.T) {
 				want := next
@@ -75,7 +75,7 @@ func TestAStuckRecordHoldsNoMemoryForThoseBehindIt(t *testing.T) {
 }
 
 func TestLeaseNeverPassesARefusedRecord(t *testing.T) {
-	closed, stopping := &lease{stop: math.MaxInt64, next: place{offset: 3}, closed: true}, &lease{stop: 5}
+	closed, stopping := &lease{stop: math.MaxInt64, next: position{offset: 3}, closed: true}, &lease{stop: 5}
 	if got := deliverAt(closed, 0, 3); len(got) > 0 || closed.safe().offset != 3 {
 		t.Errorf("a closed lease took %d records, and safe = %d", len(got), closed.safe().offset)
 	}
@@ -88,7 +88,7 @@ func TestLeaseNeverPassesARefusedRecord(t *testing.T) {
 
 func TestAReceiptNotesItsEpochsAndATruncationRenamesThePartition(t *testing.T) {
 	const first, second = "t partition 0 id id generation 0", "t partition 0 id id generation 1"
-	l := &lease{partition: partition{"t", 0}, topicID: "id", stop: math.MaxInt64, book: &book{name: first}}
+	l := &lease{partition: partition{"t", 0}, topicID: "id", stop: math.MaxInt64, runTracker: &runTracker{name: first}}
 	check := func(r Receipt, name, note string) {
 		t.Helper()
 		if r.Position().Partition != name || r.Replaces() != first || r.Note() != note {
@@ -98,16 +98,16 @@ func TestAReceiptNotesItsEpochsAndATruncationRenamesThePartition(t *testing.T) {
 	earlier := deliverAt(l, 1, 0, 1)[1]
 	check(deliverAt(l, 2, 2, 3)[0], first, "1@0,2@2")
 	check(earlier, first, "1@0")
-	l.move(place{1, epochs{{1, 0}}})
+	l.move(position{1, epochs{{1, 0}}})
 	check(deliverAt(l, 4, 1)[0], second, "1@0,4@1")
 }
 
 func TestAPartitionHasOneStableNameWithStateAndWithout(t *testing.T) {
-	name := func(topicID string, b *book) string {
-		r := deliverAt(&lease{partition: partition{"t", 0}, topicID: topicID, stop: math.MaxInt64, book: b}, 1, 0)[0]
+	name := func(topicID string, b *runTracker) string {
+		r := deliverAt(&lease{partition: partition{"t", 0}, topicID: topicID, stop: math.MaxInt64, runTracker: b}, 1, 0)[0]
 		return cmp.Or(r.StableName(), r.Position().Partition)
 	}
-	if with, without := name("id", &book{generation: 3}), name("id", nil); with != without || name("other", nil) == without {
+	if with, without := name("id", &runTracker{generation: 3}), name("id", nil); with != without || name("other", nil) == without {
 		t.Errorf("it is %q with state, %q without, and %q in a new topic", with, without, name("other", nil))
 	}
 }

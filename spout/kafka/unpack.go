@@ -18,13 +18,13 @@ import (
 // windowBytes is how much of a compressed batch is unpacked at a time.
 const windowBytes = 64 << 10
 
-// An unpacker gives the bytes of a batch's records, one record at a time, and decompresses no more than that needs.
+// An unpacker returns the bytes of a batch's records one at a time, and decompresses only as much as that needs.
 type unpacker struct {
 	maxRecordBytes int
 
-	window []byte    // unpacked and not yet given
-	stream io.Reader // has the rest; nil if there is none
-	buffer []byte    // behind the window, if the batch is compressed
+	window []byte    // bytes that are unpacked and not yet returned
+	stream io.Reader // the rest of the batch; nil if the window holds it all
+	buffer []byte    // the window's storage, if the batch is compressed
 
 	source bytes.Reader
 	gzip   *gzip.Reader
@@ -42,7 +42,7 @@ func (u *unpacker) open(codec kgo.CompressionCodecType, data []byte) (err error)
 	switch codec {
 	case kgo.CodecNone:
 		u.window = data
-	case kgo.CodecSnappy: // it has no stream, but shrinks nothing to less than a twentieth
+	case kgo.CodecSnappy: // snappy cannot be streamed here, but expands at most twentyfold
 		if u.window, err = xerial.DecodeInto(u.buffer, data); cap(u.window) > cap(u.buffer) {
 			u.buffer = u.window[:cap(u.window)]
 		}
@@ -105,7 +105,7 @@ func (u *unpacker) refill() error {
 	kept := copy(u.buffer, u.window)
 	n, err := io.ReadFull(u.stream, u.buffer[kept:windowBytes])
 	u.window = u.buffer[:kept+n]
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) { // if it is cut short, so is a record
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) { // a truncated stream shows up as a damaged record
 		u.stream, err = nil, nil
 	}
 	return decompression(err)

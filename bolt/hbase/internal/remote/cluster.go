@@ -38,11 +38,11 @@ type Cluster struct {
 	life context.Context
 	end  context.CancelCauseFunc
 
-	locking chan struct{} // held by the one caller that has, or asks ZooKeeper for, the lock
+	locking chan struct{} // held by the one caller that holds or is requesting the lock in ZooKeeper
 
-	addrs   memo[string] // by the name of the znode that gives the address
-	conns   memo[conn]   // by service and address
-	layouts memo[Layout] // by table
+	addrs   cache[string] // by the name of the znode that gives the address
+	conns   cache[conn]   // by service and address
+	layouts cache[Layout] // by table
 }
 
 // New returns a Cluster that connects when it is first used. The timeout
@@ -56,7 +56,7 @@ func New(quorum []string, znode string, timeout time.Duration, log *slog.Logger)
 // Close ends all connections, and with them the calls in flight.
 func (c *Cluster) Close() { c.end(errClosed) }
 
-// Retry calls try until its error is not [Passing] or the timeout is over, and
+// Retry calls try until its error is not transient or the timeout is over, and
 // returns the last error.
 func (c *Cluster) Retry(ctx context.Context, try func() error) error {
 	backoff := wait.Backoff{First: 20 * time.Millisecond, Max: 500 * time.Millisecond, Jitter: 0.3}
@@ -95,7 +95,7 @@ func (c *Cluster) send(ctx context.Context, service, addr string, r *request) er
 	}
 }
 
-// unlessClosed keeps a failure that Close caused from passing for an outage.
+// unlessClosed replaces an error after Close with errClosed, so that it is not mistaken for an outage.
 func (c *Cluster) unlessClosed(err error) error {
 	if err != nil && c.life.Err() != nil {
 		return errClosed
@@ -103,8 +103,7 @@ func (c *Cluster) unlessClosed(err error) error {
 	return err
 }
 
-// withServer calls do with the address that the named znode gives, and forgets
-// that address if the server seems to have gone.
+// withServer calls do with the address in the named znode, and forgets that address if the server seems to have gone.
 func (c *Cluster) withServer(ctx context.Context, name string, do func(addr string) error) error {
 	addr, err := c.addrs.get(ctx, name, func() (*string, error) {
 		addr, err := c.locate(c.life, name)
@@ -125,15 +124,15 @@ func (c *Cluster) withServer(ctx context.Context, name string, do func(addr stri
 	return err
 }
 
-// A memo caches values that are slow to fetch. Its zero value is ready.
-type memo[V any] struct {
+// A cache caches values that are slow to fetch. Its zero value is ready.
+type cache[V any] struct {
 	values  sync.Map // string to *V
 	flights singleflight.Group
 }
 
-// get returns the value for key. Callers that miss together share one fetch,
-// which goes on if they leave. Errors are not kept.
-func (m *memo[V]) get(ctx context.Context, key string, fetch func() (*V, error)) (*V, error) {
+// get returns the value for key. Concurrent callers share one fetch, which continues if they give up. Errors are not
+// cached.
+func (m *cache[V]) get(ctx context.Context, key string, fetch func() (*V, error)) (*V, error) {
 	if v, ok := m.values.Load(key); ok {
 		return v.(*V), nil
 	}
@@ -156,4 +155,4 @@ func (m *memo[V]) get(ctx context.Context, key string, fetch func() (*V, error))
 }
 
 // forget drops v, unless a newer value has already replaced it.
-func (m *memo[V]) forget(key string, v *V) { m.values.CompareAndDelete(key, v) }
+func (m *cache[V]) forget(key string, v *V) { m.values.CompareAndDelete(key, v) }

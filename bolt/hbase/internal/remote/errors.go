@@ -47,12 +47,12 @@ func Threw(err error, classes ...string) bool {
 	return ok && slices.Contains(classes, e.Class)
 }
 
-// transientError marks a failure that is not a server's exception as passing.
+// A transientError marks a failure other than a server's exception as transient.
 type transientError struct{ error }
 
 func (e transientError) Unwrap() error { return e.error }
 
-// Passingf is [fmt.Errorf] for an error that is [Passing].
+// Transientf is [fmt.Errorf] for an error for which [IsTransient] is true.
 func Transientf(format string, args ...any) error {
 	return transientError{fmt.Errorf(format, args...)}
 }
@@ -68,7 +68,7 @@ func IsDown(err error) bool {
 	return down
 }
 
-// busy reports whether the right server is asking for the call again later.
+// isBusy reports whether the server holds the region, but asks for the call to be repeated later.
 func isBusy(err error) bool {
 	return Threw(err, "CallDroppedException", "CallQueueTooBigException", "RegionTooBusyException",
 		"RetryImmediatelyException", "RpcThrottlingException")
@@ -80,9 +80,8 @@ func isNotRunning(err error) bool {
 		"MasterStoppedException")
 }
 
-// Passing reports whether err is part of a healthy cluster's life, such as a
-// region that moves or a server that restarts, so that another try soon is
-// likely to succeed.
+// IsTransient reports whether err is normal in a healthy cluster, such as a region that moves or a server that
+// restarts, so that a prompt retry is likely to succeed.
 func IsTransient(err error) bool {
 	_, marked := errors.AsType[transientError](err)
 	return marked || isBusy(err) || isNotRunning(err) || Threw(err,

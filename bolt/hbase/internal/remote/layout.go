@@ -18,8 +18,8 @@ var metaRegion = []byte("hbase:meta,,1")
 // A Layout is a table's regions as they were at one moment. It is immutable.
 type Layout struct {
 	table string
-	// Regions are in key order and cover every key. A range that HBase had no
-	// open region for is a Region too, and calls to it fail as passing.
+	// Regions are in key order and cover every key. A key range without an open region is a Region too, and calls to it
+	// fail with a transient error.
 	Regions []Region
 }
 
@@ -92,7 +92,7 @@ func (c *Cluster) toRegion(ctx context.Context, r *Region, req *request) error {
 	return c.send(ctx, regionService, r.addr, req)
 }
 
-// doubt forgets the layout that r came from, if err may mean that it is stale.
+// invalidateLayout forgets the layout that r came from, if err may mean that the layout is stale.
 func (c *Cluster) invalidateLayout(r *Region, err error) {
 	if IsTransient(err) && !isBusy(err) {
 		c.layouts.forget(r.layout.table, r.layout)
@@ -113,7 +113,7 @@ type catalog struct {
 	regions []Region
 }
 
-// add takes in one row of hbase:meta.
+// add applies one row of hbase:meta.
 func (t *catalog) add(cells []Cell) error {
 	var info *pb.RegionInfo
 	var addr string
@@ -140,9 +140,8 @@ func (t *catalog) add(cells []Cell) error {
 	return nil
 }
 
-// layout orders the regions into a cover of all keys. A reading taken during a
-// split or a merge can have overlaps and holes. Either choice in an overlap is
-// safe, since a server refuses calls to a region that it has closed.
+// layout arranges the regions so that they cover every key once. During a split or a merge, hbase:meta can have
+// overlaps and holes. Either choice in an overlap is safe, since a server refuses calls to a region that it has closed.
 func (t *catalog) layout(table string) (*Layout, error) {
 	switch {
 	case !t.listed:

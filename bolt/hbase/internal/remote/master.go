@@ -22,8 +22,7 @@ func TableName(table string) *pb.TableName {
 	return &pb.TableName{Namespace: []byte(namespace), Qualifier: []byte(name)}
 }
 
-// Master makes one call to the active master. After an error, reply must not
-// be used again.
+// Master makes one call to the active master.
 func (c *Cluster) Master(ctx context.Context, method string, param, reply proto.Message) error {
 	return c.withServer(ctx, masterNode, func(addr string) error {
 		return c.send(ctx, masterService, addr, newRequest(method, param, reply))
@@ -45,7 +44,7 @@ func (c *Cluster) Tables(ctx context.Context) ([]string, error) {
 	return names, nil
 }
 
-// Schemas returns the settings of those of the tables that exist, or of all the users' tables if none is named.
+// Schemas returns the settings of the named tables that exist, or of all user tables if none is named.
 func (c *Cluster) Schemas(ctx context.Context, tables ...string) ([]*pb.TableSchema, error) {
 	param, reply := new(pb.GetTableDescriptorsRequest), new(pb.GetTableDescriptorsResponse)
 	for _, table := range tables {
@@ -88,8 +87,8 @@ func (c *Cluster) CreateTable(ctx context.Context, table string, schema *pb.Tabl
 	return err
 }
 
-// createNamespace starts the creation of a namespace. Its error is passing if
-// that went well, so that the caller tries the table again.
+// createNamespace starts the creation of a namespace. On success it returns a transient error, so that the caller tries
+// to create the table again.
 func (c *Cluster) createNamespace(ctx context.Context, name []byte) error {
 	param := &pb.CreateNamespaceRequest{NamespaceDescriptor: &pb.NamespaceDescriptor{Name: name}}
 	err := c.Master(ctx, "CreateNamespace", param, new(pb.CreateNamespaceResponse))
@@ -110,8 +109,7 @@ func (c *Cluster) created(ctx context.Context, table string, procedure uint64) e
 	return Transientf("the master does not list the table yet")
 }
 
-// Procedure returns the outcome of a job on the master, which is passing while
-// the job runs.
+// Procedure returns the outcome of a procedure on the master, or a transient error while it is running.
 func (c *Cluster) Procedure(ctx context.Context, id uint64) error {
 	reply := new(pb.GetProcedureResultResponse)
 	if err := c.Master(ctx, "getProcedureResult", &pb.GetProcedureResultRequest{ProcId: &id}, reply); err != nil {

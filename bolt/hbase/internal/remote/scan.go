@@ -11,8 +11,7 @@ import (
 
 // A Page is the first rows of a scan in one region.
 type Page struct {
-	// More says that the region may have further rows. If so, this page has at
-	// least one.
+	// More is set if the region may have further rows. The page then has at least one row.
 	More bool
 
 	counts []uint32 // of each row's cells
@@ -41,13 +40,13 @@ func readPage(send func(*request) error, region []byte, scan *pb.Scan, slow bool
 		}
 		page := Page{More: reply.GetMoreResultsInRegion(), counts: reply.GetCellsPerResult(), cells: r.cells}
 		if page.More && len(page.counts) == 0 {
-			// The server has skipped its fill of rows; only its scanner knows how far.
+			// The server has reached its limit while skipping rows, and only its scanner knows how far it got.
 			param = &pb.ScanRequest{ScannerId: reply.ScannerId, NumberOfRows: new(allRows)}
 			continue
 		}
 		if page.More { // at a region's end the server closes the scanner itself
 			end := &pb.ScanRequest{ScannerId: reply.ScannerId, NumberOfRows: new(uint32(0)), CloseScanner: new(true)}
-			_ = send(newRequest("Scan", end, new(pb.ScanResponse))) // failing that, its lease runs out
+			_ = send(newRequest("Scan", end, new(pb.ScanResponse))) // if this fails, the scanner's lease expires
 		}
 		if !page.whole() {
 			return Page{}, errors.New("HBase's reply to a scan is damaged")

@@ -101,7 +101,7 @@ func (c *Cluster) WithLock(ctx context.Context, do func() error) error {
 	return do()
 }
 
-// Time returns ZooKeeper's time, which it tells only as that at which a znode was made.
+// Time returns ZooKeeper's time. ZooKeeper exposes it only as the creation time of a znode, so Time creates one.
 func (c *Cluster) Time(ctx context.Context) (time.Time, error) {
 	session, err := c.openSession(ctx)
 	if err != nil {
@@ -144,8 +144,8 @@ func (c *Cluster) openSession(ctx context.Context) (*session, error) {
 	return nil, err
 }
 
-// connect opens a session with one server and looks for HBase's znode. It dials
-// for the library, which would hide the reason of a failure and try for ever.
+// connect opens a session with one server, and checks for HBase's znode. It dials the socket itself, because the
+// library would hide the reason for a failure and retry for ever.
 func (c *Cluster) connect(ctx context.Context, server string) (s *session, found bool, err error) {
 	share := c.timeout / time.Duration(len(c.quorum))
 	attempt, cancel := context.WithTimeout(ctx, share)

@@ -39,20 +39,20 @@ type Settings struct {
 
 // unused are the properties that have no bearing on this client.
 var unused = []string{
-	// Those of the group, which librdkafka keeps.
+	// These configure the group, which librdkafka manages.
 	"group.protocol", "group.protocol.type", "group.remote.assignor", "partition.assignment.strategy", "session.timeout.ms",
 	"heartbeat.interval.ms", "max.poll.interval.ms", "coordinator.query.interval.ms", "auto.commit.interval.ms",
 	// Fetching resumes the moment that the queue has room, which is within any back-off.
 	"fetch.queue.backoff.ms",
 }
 
-// properties are those that have not been translated yet.
+// properties holds the properties that have not been translated yet.
 type properties struct {
 	left map[string]string
 	err  error // of the first value that could not be read
 }
 
-// take removes a property. Of its names, the first that is set counts.
+// take removes a property and returns its value, or fallback. If several of its names are set, the first wins.
 func (p *properties) take(fallback string, names ...string) string {
 	for _, name := range slices.Backward(names) {
 		if value, set := p.left[name]; set {
@@ -79,14 +79,14 @@ func (p *properties) flag(fallback, name string) bool {
 	return on
 }
 
-// check leaves the text of err out, since it can quote a secret.
+// check records that a property's value is unusable. It omits the text of err, which may quote a secret.
 func (p *properties) check(err error, name string) {
 	if err != nil && p.err == nil {
 		p.err = fmt.Errorf("only librdkafka can use this value of %s", name)
 	}
 }
 
-// Translate takes properties that librdkafka has accepted. Its error says why only librdkafka can fetch with them.
+// Translate converts properties that librdkafka has accepted. Its error says why only librdkafka can fetch with them.
 func Translate(brokers string, given map[string]string) (Settings, error) {
 	p := &properties{left: maps.Clone(given)}
 	p.take("", unused...)
@@ -103,7 +103,7 @@ func Translate(brokers string, given map[string]string) (Settings, error) {
 		QueueRecords:      int(p.number(0, "queued.min.messages")),
 		RefreshEvery:      p.millis(0, "topic.metadata.refresh.interval.ms"),
 	}
-	const room, most = 1 << 20, 1 << 30 // for a reply's headers; franz-go's limit
+	const room, most = 1 << 20, 1 << 30 // room for a reply's headers, and franz-go's limit
 	s.MaxReceiveBytes = min(max(s.MaxReceiveBytes, s.MaxBytes), most-room)
 	s.MaxBytes = min(s.MaxBytes, s.MaxReceiveBytes)
 	s.Options = []kgo.Opt{
@@ -111,7 +111,7 @@ func Translate(brokers string, given map[string]string) (Settings, error) {
 		kgo.ClientID(p.take("", "client.id")),
 		kgo.RequestTimeoutOverhead(p.millis(60_000, "socket.timeout.ms")),
 		kgo.BrokerMaxReadBytes(s.MaxReceiveBytes + room),
-		kgo.FetchMaxBytes(room), // only the client's own consumer would use it, but it must not exceed the last
+		kgo.FetchMaxBytes(room), // unused by our requests, but franz-go requires it to be within BrokerMaxReadBytes
 		kgo.DisableClientMetrics(),
 	}
 	s.Options = append(s.Options, p.security()...)

@@ -37,7 +37,7 @@ func withTLS(dial dialer, config *tls.Config) dialer {
 			return nil, err
 		}
 		config := config.Clone()
-		config.ServerName, _, _ = net.SplitHostPort(address) // it has been dialled
+		config.ServerName, _, _ = net.SplitHostPort(address) // the address is valid, since it has been dialled
 		conn := tls.Client(plain, config)
 		if err = conn.HandshakeContext(ctx); err == nil {
 			return conn, nil
@@ -51,7 +51,7 @@ func withTLS(dial dialer, config *tls.Config) dialer {
 	}
 }
 
-// pem returns the text that a property has, or that of the file which its twin names.
+// pem returns the value of the property prefix.pem, or the contents of the file that prefix.location names.
 func (p *properties) pem(prefix string) []byte {
 	text, path := p.take("", prefix+".pem"), p.take("", prefix+".location")
 	if path == "" {
@@ -74,7 +74,7 @@ func (p *properties) tls() *tls.Config {
 		}
 	}
 	config.Certificates = p.clientCertificates()
-	if len(config.Certificates) > 0 { // OpenSSL sends it whichever authorities the broker names
+	if len(config.Certificates) > 0 { // like OpenSSL, send it whichever authorities the broker names
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 			return &config.Certificates[0], nil
 		}
