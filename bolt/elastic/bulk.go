@@ -20,7 +20,6 @@ type bulk struct {
 	compressed bytes.Buffer
 	compressor *gzip.Writer
 	reply      bytes.Buffer
-	items      []item
 }
 
 // item is the server's result for one document.
@@ -51,11 +50,12 @@ func (c *Client) send(ctx context.Context, docs []Document, at []int, refused fu
 	if allStored(b.reply.Bytes(), len(at)) {
 		return nil
 	}
-	if err := b.decode(len(at)); err != nil {
+	items, err := b.decode(len(at))
+	if err != nil {
 		return fmt.Errorf("the reply to a bulk request is unreadable, so nothing counts as stored: %w", err)
 	}
 	for n, i := range at { // by position, since ids may repeat
-		if result := b.items[n].Index; result.Status/100 != 2 || result.Error != nil {
+		if result := items[n].Index; result.Status/100 != 2 || result.Error != nil {
 			refused(i, result.Error.toError(result.Status))
 		}
 	}
@@ -112,21 +112,17 @@ func allStored(reply []byte, n int) bool {
 	return true
 }
 
-// decode fills in items from the reply, which must have a result for each of n documents.
-func (b *bulk) decode(n int) error {
-	b.items = slices.Grow(b.items[:0], n)[:n]
-	clear(b.items)
-	reply := struct {
-		Items []item `json:"items"`
-	}{b.items[:0]}
+// decode returns the results in the reply, which must have one for each of n documents.
+func (b *bulk) decode(n int) ([]item, error) {
+	var reply struct{ Items []item }
 	if err := json.Unmarshal(b.reply.Bytes(), &reply); err != nil {
-		return err
+		return nil, err
 	}
-	if b.items = reply.Items; len(b.items) != n {
-		return fmt.Errorf("it has %d results for %d documents", len(b.items), n)
+	if len(reply.Items) != n {
+		return nil, fmt.Errorf("it has %d results for %d documents", len(reply.Items), n)
 	}
-	if i := slices.IndexFunc(b.items, func(it item) bool { return it.Index.Status == 0 }); i >= 0 {
-		return fmt.Errorf("result %d has no status", i+1)
+	if i := slices.IndexFunc(reply.Items, func(it item) bool { return it.Index.Status == 0 }); i >= 0 {
+		return nil, fmt.Errorf("result %d has no status", i+1)
 	}
-	return nil
+	return reply.Items, nil
 }

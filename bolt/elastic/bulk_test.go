@@ -14,7 +14,7 @@ func checkAllStored(t *testing.T, reply []byte, n int) {
 	}
 	var b bulk
 	b.reply.Write(reply)
-	if err := b.decode(n); err != nil || slices.ContainsFunc(b.items, func(it item) bool {
+	if items, err := b.decode(n); err != nil || slices.ContainsFunc(items, func(it item) bool {
 		return it.Index.Status/100 != 2 || it.Index.Error != nil
 	}) {
 		t.Fatalf("%s passes for %d stored documents: %v", reply, n, err)

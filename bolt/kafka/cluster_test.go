@@ -38,7 +38,7 @@ func (g *gate) Accept() (net.Conn, error) {
 	return conn, err
 }
 
-func (g *gate) setAway(unreachable bool) {
+func (g *gate) setUnreachable(unreachable bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.unreachable = unreachable
@@ -80,13 +80,13 @@ func TestNothingWaitsForTheController(t *testing.T) {
 	cfg.Topic = "keyed"
 	compacted(t, cluster, cfg.Topic)
 	lead(t, cluster, cfg.Topic, 0, 1, 0, 1)
-	gates[2].setAway(true)
+	gates[2].setUnreachable(true)
 	if err := Check(t.Context(), cfg); err != nil {
 		t.Error(err)
 	}
 	// The fake would store the record without a key, so its dead letter shows that the bolt has read the settings.
 	start(t, cfg).send(Record{}).send(numbered(0, 500)...).expect("the topic is compacted")
-	gates[2].setAway(false)
+	gates[2].setUnreachable(false)
 	checkNumbered(t, peerOf(t, cfg.Brokers).read(cfg.Topic), 500)
 }
 
@@ -96,13 +96,13 @@ func TestALeaderThatIsAwayIsNamedAndWaitedFor(t *testing.T) {
 		t.Run(acks, func(t *testing.T) {
 			cluster, cfg, gates := gated(t)
 			cfg.Properties = map[string]string{"acks": acks}
-			gates[1].setAway(true)
+			gates[1].setUnreachable(true)
 			s := start(t, cfg).send(numbered(0, 500)...)
 			s.awaitProblem(fmt.Sprintf("broker 1 at %s, the leader of partition", cluster.ListenAddrs()[1]))
 			if acks == "0" && s.acked() > 0 {
 				t.Errorf("%d records were sent before every leader had answered", s.acked())
 			}
-			gates[1].setAway(false)
+			gates[1].setUnreachable(false)
 			p := peerOf(t, cfg.Brokers)
 			eventually(t, "all have arrived", func() bool { return s.acked() == 500 && p.size("t") >= 500 })
 			s.expect()
@@ -275,7 +275,7 @@ func TestATopicInAnOldFormat(t *testing.T) {
 func TestOneCallerWaitsForBrokersThatAreAway(t *testing.T) {
 	_, cfg, gates := gated(t)
 	for _, g := range gates {
-		g.setAway(true)
+		g.setUnreachable(true)
 	}
 	c, err := newClient(cfg, discard)
 	if err != nil {
@@ -286,7 +286,7 @@ func TestOneCallerWaitsForBrokersThatAreAway(t *testing.T) {
 	cancel()
 	_, cause := c.describe(ended, "t")
 	for _, g := range gates {
-		g.setAway(false)
+		g.setUnreachable(false)
 	}
 
 	c.awaiting.Lock() // as the caller that waits does

@@ -29,12 +29,12 @@ func fake(t *testing.T, opts ...kfake.Opt) (*kfake.Cluster, Config) {
 }
 
 // refuse answers each produce request for which judge returns an error. librdkafka sends one batch in each.
-func refuse(cluster *kfake.Cluster, applyReports func(batch []byte) *kerr.Error) {
+func refuse(cluster *kfake.Cluster, verdictOn func(batch []byte) *kerr.Error) {
 	cluster.ControlKey(kmsg.Produce.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
 		cluster.KeepControl()
 		request := r.(*kmsg.ProduceRequest)
 		topic := request.Topics[0]
-		verdict := applyReports(topic.Partitions[0].Records)
+		verdict := verdictOn(topic.Partitions[0].Records)
 		if verdict == nil {
 			return nil, nil, false
 		}

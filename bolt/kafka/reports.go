@@ -35,23 +35,14 @@ func (w *writer) await(ctx context.Context, t *topic, r *round) error {
 	if len(r.records) == 1 {
 		corrupt = r.corrupt
 	}
-	stalled := time.After(w.stallTimeout)
-	for waiting := true; waiting; {
-		if r.collect() {
-			return nil
-		}
-		select {
-		case report := <-r.reports:
-			r.take(report)
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-corrupt:
-			waiting = false
-		case <-stalled:
-			waiting = false
-		}
-	}
-	if r.isCorrupt() {
+	untilStall, cancel := context.WithTimeout(ctx, w.stallTimeout)
+	defer cancel()
+	switch {
+	case r.awaitReports(untilStall, corrupt):
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case r.isCorrupt():
 		w.client.broken.Store(true)
 		return errNeedsNewClient
 	}
@@ -62,19 +53,13 @@ func (w *writer) await(ctx context.Context, t *topic, r *round) error {
 func (w *writer) diagnose(ctx context.Context, t *topic, r *round) error {
 	var asking sync.WaitGroup
 	defer asking.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	cause := make(chan error, 1)
-	asking.Go(func() { cause <- w.client.whyUnconfirmed(ctx, t.name, r) })
-	for !r.collect() {
-		select {
-		case report := <-r.reports:
-			r.take(report)
-		case err := <-cause:
-			return err
-		}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	asking.Go(func() { cancel(w.client.whyUnconfirmed(ctx, t.name, r)) })
+	if r.awaitReports(ctx, nil) {
+		return nil
 	}
-	return nil
+	return context.Cause(ctx)
 }
 
 // applyReports ends a round that has all its reports, or whose client is closed. It settles the records that were

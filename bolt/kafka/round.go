@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"context"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -43,6 +44,21 @@ func (r *round) collect() bool {
 		r.take(<-r.reports)
 	}
 	return r.reported == len(r.records)
+}
+
+// awaitReports waits for all the round's reports. It returns false if ctx ends or stop is closed first.
+func (r *round) awaitReports(ctx context.Context, stop <-chan struct{}) bool {
+	for !r.collect() {
+		select {
+		case report := <-r.reports:
+			r.take(report)
+		case <-ctx.Done():
+			return false
+		case <-stop:
+			return false
+		}
+	}
+	return true
 }
 
 // corruptionLimit is how often a broker must call a round's batches corrupt before damage on the wire is ruled out.

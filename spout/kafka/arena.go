@@ -1,5 +1,7 @@
 package kafka
 
+import "bytes"
+
 // A chunk has room for recordsInChunk records, within these size limits. A pending record keeps its whole chunk alive,
 // so chunks are small: under the default pending limits they hold at most 64 MiB, whichever records are pending.
 const (
@@ -28,14 +30,9 @@ func (a *arena) bytes(n int) []byte {
 // clone copies b into the arena. It preserves the difference between nil and empty.
 func (a *arena) clone(b []byte) []byte {
 	if len(b) == 0 {
-		if b == nil {
-			return nil
-		}
-		return []byte{}
+		return bytes.Clone(b)
 	}
-	kept := a.bytes(len(b))
-	copy(kept, b)
-	return kept
+	return append(a.bytes(len(b))[:0], b...)
 }
 
 // headers allocates n headers for the latest record, which has recordBytes bytes. It assumes that the chunk's later

@@ -60,27 +60,15 @@ func (e fileError) Unwrap() error { return e.error }
 // establish loads the baseline. Any part that was never saved is taken from s, after the function later has removed the
 // partitions that were added since the first start.
 func (b *baseline) establish(s snapshot, later func(map[string]incarnation) error) error {
-	load := func(selector string, names ...string) error {
-		return b.load(selector, func() (map[string]incarnation, error) {
-			now := map[string]incarnation{}
-			for _, name := range names {
-				if s.unidentified[name] {
-					return nil, errUnidentified
-				}
-				now[name] = s.topics[name]
-			}
-			return now, later(now)
-		})
-	}
 	if b.cfg.Pattern != "" {
-		return load(b.cfg.Pattern, s.names()...)
+		return b.load(b.cfg.Pattern, s.names(), s, later)
 	}
 	for _, name := range b.cfg.Topics {
 		var err error
 		if _, exists := s.topics[name]; exists {
-			err = load(name, name)
+			err = b.load(name, []string{name}, s, later)
 		} else if slices.Contains(s.missing, name) { // a topic that is neither listed nor missing is forbidden, and may exist
-			err = load(name)
+			err = b.load(name, nil, s, later)
 		}
 		if err != nil {
 			return err
@@ -106,15 +94,22 @@ func withoutLater(topics map[string]incarnation, commits map[partition]commit, s
 	}
 }
 
-func (b *baseline) load(selector string, first func() (map[string]incarnation, error)) error {
+// load loads the file of one topic or pattern. If there is no file yet, it saves the named topics of s.
+func (b *baseline) load(selector string, names []string, s snapshot, later func(map[string]incarnation) error) error {
 	if b.loaded[selector] {
 		return nil
 	}
 	key := xxhash.Sum64String(b.cfg.Brokers + "\x00" + b.cfg.Group + "\x00" + selector)
 	path := filepath.Join(b.dir, fmt.Sprintf("kafka-%016x.json", key))
-	var now map[string]incarnation
+	now := map[string]incarnation{}
 	if _, err := os.Stat(path); err != nil {
-		if now, err = first(); err != nil {
+		for _, name := range names {
+			if s.unidentified[name] {
+				return errUnidentified
+			}
+			now[name] = s.topics[name]
+		}
+		if err := later(now); err != nil {
 			return err
 		}
 	}

@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"slices"
-	"sync"
 	"time"
 )
 
@@ -90,29 +89,9 @@ func (s *taskShare) gone(of logID) bool {
 	return !slices.Contains(s.forbidden, of.topic)
 }
 
-// A leaseIndex finds leases by the partition names that checkpoints use. It caches its maps for one plan, because the
-// runtime asks about every partition several times a second.
-type leaseIndex struct {
-	mu     sync.Mutex
-	plan   *plan
-	leases map[partition]*lease
-	logIDs map[string]logID
-}
-
-// follow rebuilds the index if the plan has changed. The caller holds the lock.
-func (d *leaseIndex) follow(p *plan) {
-	if p == d.plan {
-		return
-	}
-	d.plan, d.leases, d.logIDs = p, map[partition]*lease{}, map[string]logID{}
-	for _, l := range p.leases {
-		d.leases[l.partition] = l
-	}
-}
-
 // lease returns nil if the partition is not being read in the topic with that id.
-func (d *leaseIndex) lease(p partition, topicID string) *lease {
-	if l := d.leases[p]; l != nil && sameTopic(l.progress().topicID, topicID) {
+func (p *plan) lease(of partition, topicID string) *lease {
+	if l := p.byPartition[of]; l != nil && sameTopic(l.progress().topicID, topicID) {
 		return l
 	}
 	return nil
@@ -120,44 +99,38 @@ func (d *leaseIndex) lease(p partition, topicID string) *lease {
 
 // CaughtUp reports whether a partition is known to have nothing to read: see [topology.IdleAfter].
 func (s *spout) CaughtUp(name string) bool {
-	m, d := s.member, &s.leaseIndex
-	m.usesEventTime.Store(true)
-	share := m.share.Load()
+	s.member.usesEventTime.Store(true)
+	share, plan := s.member.share.Load(), s.member.plan.Load()
 	if share == nil || s.buffered.Load() {
 		return false
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.follow(m.plan.Load())
-	of, known := d.logIDs[name]
+	cached, known := plan.logIDs.Load(name)
+	of, _ := cached.(logID)
 	if !known {
 		var err error
-		if of, err = parseLogID(name); err != nil { // the name is a topic from share.absent
+		of, err = parseLogID(name)
+		if err != nil { // the name is a topic from share.absent
 			return false
 		}
-		d.logIDs[name] = of
+		plan.logIDs.Store(name, of)
 	}
 	if share.gone(of) {
 		return true
 	}
-	l := d.lease(of.partition, of.topicID)
+	l := plan.lease(of.partition, of.topicID)
 	return l != nil && l.caughtUp(time.Now())
 }
 
 // TaskPartitions names the task's partitions, including those that have no leader or no record yet.
 func (s *spout) TaskPartitions() []string {
-	m, d := s.member, &s.leaseIndex
-	share := m.share.Load()
+	share, plan := s.member.share.Load(), s.member.plan.Load()
 	if share == nil {
 		return nil
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.follow(m.plan.Load())
 	names := slices.Clone(share.absent)
 	for _, p := range share.partitions {
 		name, id := "", share.topics[p.topic].ID
-		if l := d.lease(p, id); l != nil {
+		if l := plan.lease(p, id); l != nil {
 			name = l.savedPosition().name
 		}
 		if name == "" {

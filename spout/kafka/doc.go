@@ -21,14 +21,15 @@ package kafka
 //     topics and their leaders (topics.go, identity.go, leaders.go), gives each partition a position (position.go, by
 //     the one rule in start.go) and commits (commit.go, commit_metadata.go).
 //   - The reader (reader.go) runs inside Next and belongs to no group. It takes batches from a fetcher (fetcher.go),
-//     which is franz-go's (fetcher_franz.go) or librdkafka's (fetcher_poll.go). Under back-pressure the fetcher's queue fills, and it stops.
+//     which is franz-go's (fetcher_franz.go) or librdkafka's (fetcher_poll.go). Under back-pressure the
+//     fetcher's queue fills, and it stops.
 //
 // The member tells the reader what to read by publishing a plan, which is a set of leases (lease.go). A lease is one
 // period of ownership of one partition, and tracks its records in flight (tracker.go). When a fetch fails at the
 // lease's position, the reader sets a fault on the lease. The member then moves the position if necessary, and clears
 // the fault.
 //
-// A member has one of three modes. By default the group assigns its partitions, and its offsets give their start. With
+// A member has one of three modes. By default the group assigns its partitions, and they start at its offsets. With
 // StopAtEnd the task reads a fixed share of the partitions, and joins the group only to commit. In a topology with
 // state the member is resumed (resume.go): it stays out of the group, and starts its fixed share from the checkpoint
 // (checkpoint.go). For event time, the runtime asks which of those partitions are caught up (caughtup.go).

@@ -34,7 +34,8 @@ func (i *idResolver) identify(c *client, names []string) (topicIDs, bool) {
 		}
 	}
 	e := i.inFlight
-	if i.unresponsive = !e.doneBy(deadline); i.unresponsive {
+	i.unresponsive = !e.doneBy(deadline)
+	if i.unresponsive {
 		return topicIDs{}, false
 	}
 	i.inFlight, i.unresponsive = nil, e.err != nil

@@ -169,10 +169,14 @@ func (l *lease) savedPositionLocked() savedPosition {
 	return savedPosition{logID: logID{l.partition, l.topicID, l.runTracker.generation}, position: l.next, name: l.runTracker.name}
 }
 
-// A plan is what the member wants the reader to do. It does not change once it is published.
+// A plan is what the member wants the reader to do. Only its cache changes once it is published.
 type plan struct {
 	leases   []*lease
 	final    bool          // the spout ends when every lease has reached its stop
 	err      error         // the spout has failed
 	replaced chan struct{} // closed when there is a newer plan
+
+	// These serve CaughtUp, which the runtime calls for every partition several times a second.
+	byPartition map[partition]*lease
+	logIDs      sync.Map // a cache of parseLogID
 }

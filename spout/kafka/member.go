@@ -356,11 +356,12 @@ func (m *member) draftPlan() *plan {
 	if m.failure != nil {
 		return &plan{err: m.failure}
 	}
-	p := &plan{}
+	p := &plan{byPartition: map[partition]*lease{}}
 	wanted := m.wanted()
-	for _, partition := range wanted {
-		if l := m.leases[partition]; l != nil && !l.provisional {
+	for _, of := range wanted {
+		if l := m.leases[of]; l != nil && !l.provisional {
 			p.leases = append(p.leases, l)
+			p.byPartition[of] = l
 		}
 	}
 	p.final = m.cfg.StopAtEnd && len(m.snapshot.topics) > 0 && len(m.snapshot.faults) == 0 && len(p.leases) == len(wanted)

@@ -104,8 +104,6 @@ type spout struct {
 	receipts      [32]Receipt
 	given, filled int
 	buffered      atomic.Bool // Next holds records that it has not returned yet
-
-	leaseIndex leaseIndex
 }
 
 var _ topology.BatchSpout[Record, Receipt] = (*spout)(nil)

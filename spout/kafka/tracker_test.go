@@ -20,6 +20,20 @@ func deliverAt(l *lease, epoch int32, offsets ...int64) []Receipt {
 	return receipts[:l.deliver(b, receipts)]
 }
 
+func TestTheLastAckOfASpanWakesTheMember(t *testing.T) {
+	acked := make(chan struct{}, 1)
+	l := &lease{stop: math.MaxInt64, tracker: tracker{acked: acked}}
+	receipts := deliverAt(l, 0, 0, 1, 2)
+	ack(receipts[1:])
+	if len(acked) != 0 || !l.busy() {
+		t.Fatalf("with a record in flight: %d wake-ups, busy %v", len(acked), l.busy())
+	}
+	ack(receipts[:1])
+	if len(acked) != 1 || l.busy() {
+		t.Fatalf("after the last ack: %d wake-ups, busy %v", len(acked), l.busy())
+	}
+}
+
 func TestLeaseCommitsTheLowestOffsetInFlight(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		next := rapid.Int64Range(0, 1<<40).Draw(t, "start")
