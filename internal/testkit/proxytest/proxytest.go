@@ -23,7 +23,7 @@ type Proxy struct {
 // New starts a proxy on the listener, which lasts as long as the test. It forwards nothing until [Proxy.ForwardTo].
 func New(t testing.TB, listener net.Listener) *Proxy {
 	p := &Proxy{listener: listener}
-	p.mend()
+	p.restore()
 	var running sync.WaitGroup
 	running.Go(func() {
 		for conn, err := p.listener.Accept(); err == nil; conn, err = p.listener.Accept() {
@@ -61,14 +61,14 @@ func (p *Proxy) Rewrite(from, to []byte) {
 }
 
 // Cut breaks every connection, and each new one until the result is called.
-func (p *Proxy) Cut() (mend func()) {
+func (p *Proxy) Cut() (restore func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.end()
-	return p.mend
+	return p.restore
 }
 
-func (p *Proxy) mend() {
+func (p *Proxy) restore() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.life, p.end = context.WithCancel(context.Background())

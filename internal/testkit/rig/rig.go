@@ -161,8 +161,8 @@ func (r *Rig) Wait(i int) error {
 
 // Cut breaks the streams that lower workers have to worker i. What is under way in them is lost.
 func (r *Rig) Cut(i int) {
-	mend := r.workers[i].proxy.Cut()
-	mend()
+	restore := r.workers[i].proxy.Cut()
+	restore()
 }
 
 // StopSupervising leaves the workers on their own.

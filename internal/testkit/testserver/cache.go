@@ -58,30 +58,47 @@ func cached(ctx context.Context, name, recipe string, fill func(dir string) erro
 	return dir, os.Rename(partial, dir)
 }
 
-// fetchJars returns a folder whose lib holds Maven artifacts (group:artifact:version) and all that they need to run.
-func fetchJars(ctx context.Context, name string, artifacts ...string) (string, error) {
-	var pom strings.Builder
-	pom.WriteString("<project><modelVersion>4.0.0</modelVersion>\n" +
-		"<groupId>topo</groupId><artifactId>" + name + "</artifactId><version>0</version>\n<dependencies>\n")
+// mavenJars returns a kind's fetch function for Maven artifacts (group:artifact:version). The fetched folder has the
+// artifacts and their runtime dependencies in lib.
+func mavenJars(name string, artifacts ...string) func(context.Context) (string, error) {
+	pom := "<project><modelVersion>4.0.0</modelVersion>\n" +
+		"<groupId>topo</groupId><artifactId>" + name + "</artifactId><version>0</version>\n<dependencies>\n"
 	for _, a := range artifacts {
 		part := strings.Split(a, ":")
-		fmt.Fprintf(&pom, "<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version></dependency>\n",
+		pom += fmt.Sprintf("<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version></dependency>\n",
 			part[0], part[1], part[2])
 	}
-	pom.WriteString("</dependencies></project>\n")
+	pom += "</dependencies></project>\n"
 
-	return cached(ctx, name, pom.String(), func(dir string) error {
-		if err := writeFile(dir, "pom.xml", pom.String()); err != nil {
-			return err
-		}
-		return maven(ctx, dir, "dependency:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory=lib")
-	})
+	return func(ctx context.Context) (string, error) {
+		return cached(ctx, name, pom, func(dir string) error {
+			if err := writeFile(dir, "pom.xml", pom); err != nil {
+				return err
+			}
+			return maven(ctx, dir, "dependency:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory=lib")
+		})
+	}
 }
 
-// FetchJars returns a folder of Maven artifacts (group:artifact:version) and all that they need to run.
+// FetchJars returns a folder that holds Maven artifacts (group:artifact:version) and their runtime dependencies.
 func FetchJars(ctx context.Context, name string, artifacts ...string) (string, error) {
-	dir, err := fetchJars(ctx, name, artifacts...)
+	dir, err := mavenJars(name, artifacts...)(ctx)
 	return filepath.Join(dir, "lib"), err
+}
+
+// fetchConda returns the prefix of an environment that holds one package from conda-forge.
+func fetchConda(ctx context.Context, name, version string) (string, error) {
+	spec := name + "=" + version
+	dir, err := cached(ctx, name, spec, func(dir string) error {
+		if _, err := exec.LookPath("micromamba"); err != nil {
+			return fmt.Errorf("the tests get %s from conda-forge: install micromamba", spec)
+		}
+		// Packages embed their own path, which must be the one that cached gives the folder once it is complete.
+		final := strings.TrimSuffix(dir, filepath.Ext(dir))
+		return runIn(ctx, dir, "micromamba", "create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge",
+			"--prefix", filepath.Join(dir, "env"), "--relocate-prefix", filepath.Join(final, "env"), spec)
+	})
+	return filepath.Join(dir, "env"), err
 }
 
 // Fetch downloads what Kafka, HBase and Elasticsearch need, so that they can be started where there is no network.
@@ -105,7 +122,7 @@ func maven(ctx context.Context, dir string, args ...string) error {
 	return runIn(ctx, dir, append([]string{"mvn", "--batch-mode", "--quiet"}, args...)...)
 }
 
-// jars is the class path of a folder from fetchJars.
+// jars returns the class path for a folder from mavenJars.
 func jars(dir string) string { return filepath.Join(dir, "lib", "*") }
 
 // runIn runs a command to its end. The error carries its output.

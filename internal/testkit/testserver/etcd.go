@@ -2,7 +2,6 @@ package testserver
 
 import (
 	"context"
-	"net/http"
 	"path/filepath"
 	"testing"
 )
@@ -25,9 +24,7 @@ func StartEtcd(t testing.TB) *Server {
 func EtcdProgram(t testing.TB) string {
 	t.Helper()
 	dir, err := buildEtcd(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	return filepath.Join(dir, "etcd")
 }
 
@@ -43,7 +40,7 @@ var etcdKind = &kind{
 			"--listen-peer-urls=" + peers, "--initial-advertise-peer-urls=" + peers, "--initial-cluster=default=" + peers,
 		}
 	},
-	probe: probeEtcd,
+	probe: probeHTTP("/health"), // which makes a linearizable read
 }
 
 // buildEtcd builds in Topo's module, which requires the server for `topo dev`, so most of it is compiled already.
@@ -51,9 +48,4 @@ func buildEtcd(ctx context.Context) (string, error) {
 	return cached(ctx, "etcd", etcdVersion, func(dir string) error {
 		return runIn(ctx, ".", "go", "build", "-ldflags=-s", "-o", filepath.Join(dir, "etcd"), etcdModule)
 	})
-}
-
-// probeEtcd asks for /health, which makes a linearizable read.
-func probeEtcd(ctx context.Context, in *instance) error {
-	return get(ctx, http.DefaultClient, "http://"+in.addr()+"/health")
 }

@@ -19,14 +19,12 @@ func StartFlume(t testing.TB, properties string) Flume {
 	t.Helper()
 	return Flume{startPrivate(t, &kind{
 		name: "flume",
-		fetch: func(ctx context.Context) (string, error) {
-			return fetchJars(ctx, "flume",
-				"org.apache.flume:flume-ng-node:"+flumeVersion,
-				"org.apache.flume.flume-ng-sources:flume-taildir-source:"+flumeVersion,
-				"org.apache.flume.flume-ng-sources:flume-kafka-source:"+flumeVersion,
-				"org.apache.flume.flume-ng-sinks:flume-ng-kafka-sink:"+flumeVersion,
-				"org.slf4j:slf4j-simple:1.7.36")
-		},
+		fetch: mavenJars("flume",
+			"org.apache.flume:flume-ng-node:"+flumeVersion,
+			"org.apache.flume.flume-ng-sources:flume-taildir-source:"+flumeVersion,
+			"org.apache.flume.flume-ng-sources:flume-kafka-source:"+flumeVersion,
+			"org.apache.flume.flume-ng-sinks:flume-ng-kafka-sink:"+flumeVersion,
+			"org.slf4j:slf4j-simple:1.7.36"),
 		setUp: func(_ context.Context, in *instance) error { return writeFile(in.dir, "flume.conf", properties) },
 		command: func(in *instance) []string {
 			return java("-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Duser.home="+in.dir,
@@ -47,8 +45,6 @@ func StartFlume(t testing.TB, properties string) Flume {
 func (f Flume) Log() string {
 	f.t.Helper()
 	log, err := os.ReadFile(f.instance.logPath())
-	if err != nil {
-		f.t.Fatal(err)
-	}
+	check(f.t, err)
 	return string(log)
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"strconv"
 	"strings"
@@ -40,18 +39,14 @@ func StartHBase(t testing.TB) *Server {
 func HBaseClassPath(t testing.TB) string {
 	t.Helper()
 	dir, err := hbaseKind.fetch(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	return jars(dir)
 }
 
 var hbaseKind = &kind{
-	name:  "hbase",
-	ports: []int{12181, MasterPort, RegionServerPort}, // ZooKeeper, master, region server
-	fetch: func(ctx context.Context) (string, error) {
-		return fetchJars(ctx, "hbase", "org.apache.hbase:hbase-server:"+hbaseVersion)
-	},
+	name:    "hbase",
+	ports:   []int{12181, MasterPort, RegionServerPort}, // ZooKeeper, master, region server
+	fetch:   mavenJars("hbase", "org.apache.hbase:hbase-server:"+hbaseVersion),
 	setUp:   setUpHBase,
 	command: hbaseCommand,
 	probe:   probeHBase,
@@ -113,14 +108,6 @@ func setUpHBase(_ context.Context, in *instance) error {
 // probeHBase asks the master for its tables, which it refuses until it is fully initialised. The call is made by hand
 // because gohbase would leave goroutines and log lines behind in the test's process.
 func probeHBase(ctx context.Context, in *instance) error {
-	var dialer net.Dialer
-	conn, err := dialer.DialContext(ctx, "tcp", loopback(in.ports[1]))
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-
 	hello, err := proto.Marshal(protoadapt.MessageV2Of(&pb.ConnectionHeader{
 		UserInfo:    &pb.UserInformation{EffectiveUser: new("probe")},
 		ServiceName: new("MasterService"),
@@ -139,10 +126,10 @@ func probeHBase(ctx context.Context, in *instance) error {
 	for _, frame := range [][]byte{hello, call} {
 		out = append(binary.BigEndian.AppendUint32(out, uint32(len(frame))), frame...)
 	}
-	if _, err := conn.Write(out); err != nil {
+	conn, err := sendProbe(ctx, loopback(in.ports[1]), out)
+	if err != nil {
 		return err
 	}
-
 	r := bufio.NewReader(conn)
 	if _, err := r.Discard(4); err != nil { // the frame's length
 		return err

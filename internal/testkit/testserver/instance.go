@@ -3,6 +3,8 @@ package testserver
 import (
 	"context"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -167,7 +169,25 @@ func (in *instance) probe(ctx context.Context) error {
 	return in.kind.probe(ctx, in)
 }
 
-// get succeeds if a URL answers 200.
+// sendProbe sends a request on a new TCP connection, and returns the reply. The connection is closed when ctx ends.
+func sendProbe(ctx context.Context, addr string, request []byte) (io.Reader, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	_, err = conn.Write(request)
+	return conn, err
+}
+
+// probeHTTP returns a probe that succeeds once the path answers with status 200.
+func probeHTTP(path string) func(context.Context, *instance) error {
+	return func(ctx context.Context, in *instance) error {
+		return get(ctx, http.DefaultClient, "http://"+in.addr()+path)
+	}
+}
+
+// get returns nil if the URL answers with status 200.
 func get(ctx context.Context, client *http.Client, url string) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {

@@ -18,16 +18,11 @@ func findJava(ctx context.Context, oldest, newest int) (string, error) {
 			return home, nil
 		}
 	}
-	if _, err := exec.LookPath("micromamba"); err != nil {
-		return "", fmt.Errorf("found no Java from version %d to %d: install one, or micromamba, which can fetch it",
-			oldest, newest)
+	env, err := fetchConda(ctx, "openjdk", strconv.Itoa(newest))
+	if err != nil {
+		return "", fmt.Errorf("found no Java from version %d to %d, so install one: %w", oldest, newest, err)
 	}
-	spec := "openjdk=" + strconv.Itoa(newest)
-	dir, err := cached(ctx, "openjdk", spec, func(dir string) error {
-		return runIn(ctx, dir, "micromamba", "create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "env"),
-			"--override-channels", "--channel", "conda-forge", spec)
-	})
-	return filepath.Join(dir, "env", "lib", "jvm"), err
+	return filepath.Join(env, "lib", "jvm"), nil
 }
 
 // javaHomes lists the folders that may hold a Java, the user's own choices first.

@@ -24,12 +24,10 @@ func StartKafka(t testing.TB) *Server {
 var kafkaKind = &kind{
 	name:  "kafka",
 	ports: []int{19092, 19093}, // broker, controller
-	fetch: func(ctx context.Context) (string, error) {
-		return fetchJars(ctx, "kafka",
-			"org.apache.kafka:kafka_2.13:"+kafkaVersion,
-			"org.apache.kafka:kafka-tools:"+kafkaVersion,
-			"org.slf4j:slf4j-simple:1.7.36")
-	},
+	fetch: mavenJars("kafka",
+		"org.apache.kafka:kafka_2.13:"+kafkaVersion,
+		"org.apache.kafka:kafka-tools:"+kafkaVersion,
+		"org.slf4j:slf4j-simple:1.7.36"),
 	setUp:   func(ctx context.Context, in *instance) error { return setUpKafka(ctx, in, nil) },
 	command: func(in *instance) []string { return kafkaTool(in, "kafka.Kafka", "server.properties") },
 	probe:   probeKafka,
@@ -82,12 +80,8 @@ func setUpKafka(ctx context.Context, in *instance, extra []string, formatArgs ..
 
 // probeKafka relies on a broker answering no request until the controller has let it into the cluster.
 func probeKafka(ctx context.Context, in *instance) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(in.addr()))
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	return client.Ping(ctx)
+	_, err := metadataAt(ctx, in.addr())
+	return err
 }
 
 // askBroker sends a request to the broker at addr and to no other, so the answer is that broker's own view.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -41,9 +40,7 @@ func StartOldKafka(t testing.TB) *Server {
 	})
 }
 
-func fetchOldKafka(ctx context.Context) (string, error) {
-	return fetchJars(ctx, "kafka1", "org.apache.kafka:kafka_2.12:"+oldKafkaVersion, "org.slf4j:slf4j-simple:1.7.36")
-}
+var fetchOldKafka = mavenJars("kafka1", "org.apache.kafka:kafka_2.12:"+oldKafkaVersion, "org.slf4j:slf4j-simple:1.7.36")
 
 // setUpOldKafka writes the settings of the broker or of ZooKeeper, and links the Java that runs it.
 func setUpOldKafka(ctx context.Context, in *instance, settings ...string) error {
@@ -66,13 +63,8 @@ func oldKafkaCommand(class string) func(*instance) []string {
 }
 
 func probeZooKeeper(ctx context.Context, in *instance) error {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", in.addr())
+	conn, err := sendProbe(ctx, in.addr(), []byte("srvr"))
 	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	if _, err := io.WriteString(conn, "srvr"); err != nil {
 		return err
 	}
 	reply, err := io.ReadAll(conn)

@@ -145,16 +145,7 @@ func DynamicLibrdkafka(ctx context.Context) ([]string, error) {
 	if _, err := exec.LookPath("pkg-config"); err != nil {
 		return nil, errors.New("a build with -tags dynamic needs pkg-config: install it")
 	}
-	const spec = "librdkafka=" + librdkafkaVersion
-	dir, err := cached(ctx, "librdkafka", spec, func(dir string) error {
-		if _, err := exec.LookPath("micromamba"); err != nil {
-			return errors.New("the Kerberos tests get a librdkafka with GSSAPI from conda-forge: install micromamba")
-		}
-		// The packages hold their own path, which must be the one that the folder gets when it is whole.
-		final := strings.TrimSuffix(dir, filepath.Ext(dir))
-		return runIn(ctx, dir, "micromamba", "create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge",
-			"--prefix", filepath.Join(dir, "env"), "--relocate-prefix", filepath.Join(final, "env"), spec)
-	})
-	lib := filepath.Join(dir, "env", "lib")
+	env, err := fetchConda(ctx, "librdkafka", librdkafkaVersion)
+	lib := filepath.Join(env, "lib")
 	return []string{"PKG_CONFIG_PATH=" + filepath.Join(lib, "pkgconfig"), "CGO_LDFLAGS=-Wl,-rpath," + lib}, err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -55,9 +54,7 @@ func StartNginx(t testing.TB, directives string) Nginx {
 			return writeFile(in.dir, "nginx.conf", fmt.Sprintf(nginxConf, nginxModules, in.addr(), directives))
 		},
 		command: func(in *instance) []string { return []string{nginxProgram, "-p", in.dir, "-c", "nginx.conf"} },
-		probe: func(ctx context.Context, in *instance) error {
-			return get(ctx, http.DefaultClient, "http://"+in.addr())
-		},
+		probe:   probeHTTP("/"),
 	})}
 }
 

@@ -41,16 +41,12 @@ func reservePorts(t testing.TB, n int) []int {
 func reservePort(t testing.TB) int {
 	t.Helper()
 	dir, err := cacheDir("ports")
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	for _, n := range rand.Perm(privatePorts) {
 		port := firstPrivatePort + n
 		claim := flock.New(filepath.Join(dir, strconv.Itoa(port)))
 		ours, err := claim.TryLock()
-		if err != nil {
-			t.Fatal(err)
-		}
+		check(t, err)
 		if ours && checkFree(port) == nil {
 			t.Cleanup(func() { _ = claim.Unlock() })
 			return port

@@ -30,14 +30,10 @@ func newPrivate(t testing.TB, k *kind, ports []int) *Server {
 	t.Helper()
 	// Not t.TempDir: that holds the test's name, whose commas and other marks mean something in servers' settings.
 	dir, err := os.MkdirTemp("", "topo-"+k.name+"-")
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	in, err := newInstance(t.Context(), k, dir, ports)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	s := &Server{t: t, instance: in}
 	t.Cleanup(func() {
 		s.Kill()
@@ -64,17 +60,13 @@ func (s *Server) launch() {
 		s.t.Fatalf("%s is already running", s.instance.kind.name)
 	}
 	p, err := s.instance.launch(tethered, nil)
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	check(s.t, err)
 	s.process = p
 }
 
 func (s *Server) awaitReady() {
 	s.t.Helper()
-	if err := s.instance.awaitReady(context.Background(), s.process); err != nil {
-		s.t.Fatal(err)
-	}
+	check(s.t, s.instance.awaitReady(context.Background(), s.process))
 }
 
 // Kill ends the server with SIGKILL, if it runs, and waits until it is gone.

@@ -33,20 +33,14 @@ var s3Services = []string{"s3", "master", "volume", "filer"}
 var s3Kind = &kind{
 	name:  "seaweedfs",
 	ports: make([]int, 2*len(s3Services)),
-	fetch: func(ctx context.Context) (string, error) {
-		const spec = "seaweedfs=" + seaweedVersion
-		return cached(ctx, "seaweedfs", spec, func(dir string) error {
-			return runIn(ctx, dir, "micromamba", "create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "env"),
-				"--override-channels", "--channel", "conda-forge", spec)
-		})
-	},
+	fetch: func(ctx context.Context) (string, error) { return fetchConda(ctx, "seaweedfs", seaweedVersion) },
 	setUp: func(_ context.Context, in *instance) error {
 		return writeFile(in.dir, "s3.json", fmt.Sprintf(`{"identities": [{"name": "tester", "actions": ["Admin"],
 			"credentials": [{"accessKey": %q, "secretKey": %q}]}]}`, S3AccessKey, S3SecretKey))
 	},
 	command: func(in *instance) []string {
 		argv := []string{
-			filepath.Join(in.program, "env", "bin", "weed"), "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
+			filepath.Join(in.program, "bin", "weed"), "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
 			"-s3", "-s3.config=s3.json", "-s3.ip.bind=127.0.0.1", "-s3.port.iceberg=0",
 			"-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock", "-master.telemetry=false",
 			"-master.electionTimeout=1s", "-master.volumeSizeLimitMB=64", "-volume.max=32", "-volume.preStopSeconds=0",

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -23,26 +22,14 @@ func StartElasticsearch(t testing.TB) *Server {
 	return startPrivate(t, elasticsearchKind)
 }
 
-// StartElasticsearch7 starts a private Elasticsearch 7.10, the oldest that Topo supports.
-func StartElasticsearch7(t testing.TB) *Server {
-	t.Helper()
-	return startPrivate(t, elasticsearch7.kind())
-}
-
-// StartOpenSearch starts a private OpenSearch 2.
-func StartOpenSearch(t testing.TB) *Server {
-	t.Helper()
-	return startPrivate(t, openSearch.kind())
-}
-
 // SearchServers runs test as a subtest on the shared Elasticsearch and, if [Long], on a private Elasticsearch 7.10 and
 // a private OpenSearch as well. Each call starts its own, so put many cases under one.
 func SearchServers(t *testing.T, test func(t *testing.T, url string)) {
 	t.Helper()
 	t.Run("elasticsearch9", func(t *testing.T) { test(t, ElasticsearchURL) })
 	if Long() {
-		t.Run("elasticsearch7", func(t *testing.T) { test(t, "http://"+StartElasticsearch7(t).Addr()) })
-		t.Run("opensearch2", func(t *testing.T) { test(t, "http://"+StartOpenSearch(t).Addr()) })
+		t.Run("elasticsearch7", func(t *testing.T) { test(t, "http://"+startPrivate(t, elasticsearch7.kind()).Addr()) })
+		t.Run("opensearch2", func(t *testing.T) { test(t, "http://"+startPrivate(t, openSearch.kind()).Addr()) })
 	}
 }
 
@@ -82,9 +69,7 @@ func (s searchServer) kind() *kind {
 		fetch:   s.fetch,
 		setUp:   s.setUp,
 		command: s.command,
-		probe: func(ctx context.Context, in *instance) error {
-			return get(ctx, http.DefaultClient, "http://"+in.addr()+searchHealth)
-		},
+		probe:   probeHTTP(searchHealth),
 	}
 }
 

@@ -43,14 +43,10 @@ func StartSecureElasticsearch(t testing.TB, settings ...string) (s *Server, caFi
 		"xpack.security.http.ssl.key: http.key",
 	}, settings...)
 	certificate, key, err := selfSigned()
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	const rounds, salt = 1000, "a salt of sixteen bytes or more"
 	hash, err := pbkdf2.Key(sha512.New, ElasticsearchPassword, []byte(salt), rounds, 32)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(certificate)
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}

@@ -14,7 +14,7 @@ func TestServerLifeCycle(t *testing.T) {
 	answers := func(within time.Duration) bool {
 		ctx, cancel := context.WithTimeout(t.Context(), within)
 		defer cancel()
-		return probeEtcd(ctx, s.instance) == nil
+		return etcdKind.probe(ctx, s.instance) == nil
 	}
 	for _, step := range []struct {
 		name     string

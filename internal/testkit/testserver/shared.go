@@ -32,12 +32,8 @@ func Up(ctx context.Context, progress io.Writer) error {
 // Add starts those of the shared servers that are not running, and leaves the others and their data alone.
 // They outlive the calling process.
 func Add(ctx context.Context, progress io.Writer) error {
-	return eachShared(ctx, sharedKinds, func(s shared) error {
-		if pid, err := s.pid(); err != nil || pid != 0 {
-			return err
-		}
-		return s.start(ctx, detached, progress)
-	})
+	_, err := startMissing(ctx, detached, progress)
+	return err
 }
 
 // Down stops the shared servers and removes their data.
@@ -47,19 +43,7 @@ func Down(ctx context.Context, progress io.Writer) error {
 
 // With calls f while the shared servers run. It starts those that are not running, and stops only those afterwards.
 func With(ctx context.Context, progress io.Writer, f func() error) error {
-	var (
-		mu      sync.Mutex
-		started []*kind
-	)
-	err := eachShared(ctx, sharedKinds, func(s shared) error {
-		if pid, err := s.pid(); err != nil || pid != 0 {
-			return err
-		}
-		mu.Lock()
-		started = append(started, s.kind)
-		mu.Unlock()
-		return s.start(ctx, tethered, progress)
-	})
+	started, err := startMissing(ctx, tethered, progress)
 	if err == nil {
 		err = f()
 	}
@@ -67,7 +51,22 @@ func With(ctx context.Context, progress io.Writer, f func() error) error {
 	return errors.Join(err, eachShared(ctx, started, func(s shared) error { return s.stop(ctx, progress) }))
 }
 
-// eachShared calls f for all kinds at once, while no other process starts or stops shared servers.
+// startMissing starts the shared servers that are not running. It returns those that it tried to start, even on error.
+func startMissing(ctx context.Context, life lifetime, progress io.Writer) (started []*kind, err error) {
+	var mu sync.Mutex
+	err = eachShared(ctx, sharedKinds, func(s shared) error {
+		if pid, err := s.pid(); err != nil || pid != 0 {
+			return err
+		}
+		mu.Lock()
+		started = append(started, s.kind)
+		mu.Unlock()
+		return s.start(ctx, life, progress)
+	})
+	return started, err
+}
+
+// eachShared calls f for all kinds concurrently, under a lock that keeps other processes from starting or stopping them.
 func eachShared(ctx context.Context, kinds []*kind, f func(shared) error) error {
 	root, err := cacheDir("services")
 	if err != nil {
@@ -163,10 +162,7 @@ func (s shared) stop(ctx context.Context, progress io.Writer) error {
 		return err
 	}
 	if pid != 0 {
-		if err := syscall.Kill(-pid, syscall.SIGKILL); err != nil {
-			return fmt.Errorf("stop %s: %w", s.kind.name, err)
-		}
-		if err := s.awaitGone(ctx); err != nil {
+		if err := s.kill(ctx, pid); err != nil {
 			return fmt.Errorf("stop %s: %w", s.kind.name, err)
 		}
 		fmt.Fprintf(progress, "%-13s stopped\n", s.kind.name)
@@ -174,8 +170,12 @@ func (s shared) stop(ctx context.Context, progress io.Writer) error {
 	return os.RemoveAll(s.dir)
 }
 
-// awaitGone waits for the ports as well as the lock: a dying process lets go of its descriptors one by one.
-func (s shared) awaitGone(ctx context.Context) error {
+// kill kills the server's process group. It waits for the ports as well as for the lock, because a dying process closes
+// its descriptors one at a time.
+func (s shared) kill(ctx context.Context, pid int) error {
+	if err := syscall.Kill(-pid, syscall.SIGKILL); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	unlock, err := lock(ctx, s.pidPath())

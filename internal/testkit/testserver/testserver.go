@@ -36,6 +36,14 @@ type kind struct {
 	probe func(context.Context, *instance) error
 }
 
+// check fails the test if err is not nil.
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 // Long reports whether tests should run at full size, as they do under `make test-long`.
 func Long() bool { return os.Getenv("TOPO_TEST_LONG") == "1" }
 

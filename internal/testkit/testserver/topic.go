@@ -61,9 +61,7 @@ func (t *Topic) Client(options ...kgo.Opt) *kgo.Client {
 		kgo.ProducerBatchMaxBytes(16 << 20), kgo.ProducerLinger(0), kgo.UnknownTopicRetries(-1),
 		kgo.MetadataMinAge(probePause),
 	}, options...)...)
-	if err != nil {
-		t.t.Fatal(err)
-	}
+	check(t.t, err)
 	return client
 }
 
