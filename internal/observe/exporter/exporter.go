@@ -42,7 +42,7 @@ func collect(topologies []*topov1.TopologyStatus, now time.Time) families {
 					task.with("worker", number(w.GetIndex())).with("host", w.GetHost()).
 						gauge("task_info", "Where a task runs; always 1.", 1)
 					addTask(task, r, specs[r.GetComponent()])
-					addOwn(task, r)
+					addCustom(task, r)
 				}
 			}
 		}
@@ -52,7 +52,7 @@ func collect(topologies []*topov1.TopologyStatus, now time.Time) families {
 
 func number(n uint32) string { return strconv.FormatUint(uint64(n), 10) }
 
-func truth(b bool) float64 {
+func boolValue(b bool) float64 {
 	if b {
 		return 1
 	}
@@ -61,11 +61,11 @@ func truth(b bool) float64 {
 
 func addTopology(s series, st *topov1.TopologyStatus) {
 	s.gauge("topology_active", "Whether the topology's spouts are meant to take input.",
-		truth(!st.GetInactive() && !st.GetKilling()))
+		boolValue(!st.GetInactive() && !st.GetKilling()))
 	s.gauge("topology_workers", "The workers that the topology has been given.", float64(len(st.GetWorkers())))
 	for state := topov1.HealthState_HEALTH_STATE_HEALTHY; state <= topov1.HealthState_HEALTH_STATE_UNHEALTHY; state++ {
 		s.with("state", diagnosis.StateName(state)).gauge("health", "1 for the state that the topology is in, and 0 for the others.",
-			truth(state == st.GetHealth().GetState()))
+			boolValue(state == st.GetHealth().GetState()))
 	}
 	for _, sum := range losses.Sums(st.GetRecord().GetLosses()) {
 		s.with("component", sum.Component).with("counter", sum.Counter).
@@ -102,7 +102,7 @@ func addEventTime(s series, t *topov1.EventTime) {
 func addWorker(s series, w *topov1.WorkerStatus) {
 	phase := w.GetReport().GetPhase()
 	running := phase == topov1.WorkerPhase_WORKER_PHASE_RUNNING || phase == topov1.WorkerPhase_WORKER_PHASE_DRAINING
-	s.gauge("worker_up", "Whether the worker has built its tasks, and answers.", truth(running && w.GetFresh()))
+	s.gauge("worker_up", "Whether the worker has built its tasks, and answers.", boolValue(running && w.GetFresh()))
 	s.counter("worker_restarts", "Times that the worker was started again on its host.", float64(w.GetRestarts()))
 	s.gauge("worker_problems", "The worker's own standing problems.", float64(len(w.GetReport().GetProblems())))
 }
@@ -138,7 +138,7 @@ func addTask(s series, r *topov1.TaskReport, c *topov1.Component) {
 
 	s.gauge("task_problems", "The task's standing problems.", float64(len(r.GetProblems())))
 	s.gauge("task_outage", "Whether the task is retrying something that is unavailable.",
-		truth(slices.ContainsFunc(r.GetProblems(), (*topov1.Problem).GetOutage)))
+		boolValue(slices.ContainsFunc(r.GetProblems(), (*topov1.Problem).GetOutage)))
 
 	causes := metrics.BoltCauses
 	if len(c.GetInputs()) == 0 {
@@ -170,7 +170,7 @@ func addBolt(s series, r *topov1.TaskReport, inputs []*topov1.Input) {
 }
 
 // addOwn adds a component's own metrics. Their names are labels, so that any text will do and none can clash.
-func addOwn(s series, r *topov1.TaskReport) {
+func addCustom(s series, r *topov1.TaskReport) {
 	for name, value := range r.GetGauges() {
 		if name == metrics.Lag {
 			s.gauge("source_lag_records", "Records that the source has and the topology has not finished.", value)

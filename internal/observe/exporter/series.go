@@ -74,11 +74,10 @@ type series struct {
 var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 
 func (s series) with(name, value string) series {
-	comma := ","
-	if s.labels == "" {
-		comma = ""
+	if s.labels != "" {
+		name = "," + name
 	}
-	s.labels = s.labels + comma + name + `="` + labelEscaper.Replace(value) + `"`
+	s.labels += name + `="` + labelEscaper.Replace(value) + `"`
 	return s
 }
 

@@ -77,16 +77,9 @@ func Listen(address string, creds *pki.Credentials, insecure bool, log *slog.Log
 
 // Serve serves until ctx ends, and then returns nil.
 func (s *Server) Serve(ctx context.Context, source Source) error {
-	handler := Handler(source)
-	guarded := func(w http.ResponseWriter, r *http.Request) {
-		if _, err := s.gate.Admit(r, topov1.Nimbus_Status_FullMethodName); err != nil {
-			http.Error(w, status.Convert(err).Message(), http.StatusForbidden)
-			return
-		}
-		handler.ServeHTTP(w, r)
-	}
+	handler := s.gate.Protect(topov1.Nimbus_Status_FullMethodName, Handler(source))
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /metrics", guarded)
-	mux.HandleFunc("GET /diagnosis", guarded)
-	return s.gate.Serve(ctx, s.gate.Server(mux, nil), s.listener)
+	mux.Handle("GET /metrics", handler)
+	mux.Handle("GET /diagnosis", handler)
+	return s.gate.Serve(ctx, s.listener, mux, nil)
 }

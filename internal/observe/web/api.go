@@ -2,6 +2,7 @@ package web
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -33,11 +34,11 @@ const (
 // handler, behind the same gate, so there is no second list of calls or of roles to keep.
 type API struct {
 	*grpc.Server
-	methods map[string]method // by their names in gRPC
+	methods map[string]method // by full gRPC method name
 }
 
-// method runs one call. It returns no reply if it has streamed.
-type method func(c grpc.ServerStream, interceptor grpc.UnaryServerInterceptor) (reply any, err error)
+// method runs one call. For a streaming method it returns a nil reply.
+type method func(c grpc.ServerStream) (reply any, err error)
 
 // NewAPI wraps a server on which nothing has been registered yet.
 func NewAPI(server *grpc.Server) *API { return &API{Server: server, methods: map[string]method{}} }
@@ -47,12 +48,12 @@ func (a *API) RegisterService(service *grpc.ServiceDesc, impl any) {
 	a.Server.RegisterService(service, impl)
 	prefix := "/" + service.ServiceName + "/"
 	for _, m := range service.Methods {
-		a.methods[prefix+m.MethodName] = func(c grpc.ServerStream, interceptor grpc.UnaryServerInterceptor) (any, error) {
-			return m.Handler(impl, c.Context(), c.RecvMsg, interceptor)
+		a.methods[prefix+m.MethodName] = func(c grpc.ServerStream) (any, error) {
+			return m.Handler(impl, c.Context(), c.RecvMsg, endpoint.WithholdFromReaders)
 		}
 	}
 	for _, s := range service.Streams {
-		a.methods[prefix+s.StreamName] = func(c grpc.ServerStream, _ grpc.UnaryServerInterceptor) (any, error) {
+		a.methods[prefix+s.StreamName] = func(c grpc.ServerStream) (any, error) {
 			if s.ClientStreams {
 				return nil, status.Errorf(codes.Unimplemented, "%s takes a stream, and so only gRPC has it", s.StreamName)
 			}
@@ -89,7 +90,7 @@ func (a *API) serve(gate *endpoint.Gate, w http.ResponseWriter, r *http.Request)
 	var reply any
 	var err error
 	if c.ctx, err = gate.Admit(r, name); err == nil {
-		reply, err = run(c, gate.Interceptor())
+		reply, err = run(c)
 	}
 	if err == nil && reply != nil {
 		w.Header().Set("Content-Type", "application/json")
@@ -204,27 +205,21 @@ func refuse(w http.ResponseWriter, httpCode int, code codes.Code, message string
 	_, _ = w.Write(errorLine(code, message)) // the client may have gone
 }
 
+var httpStatuses = map[codes.Code]int{
+	codes.InvalidArgument:    http.StatusBadRequest,
+	codes.OutOfRange:         http.StatusBadRequest,
+	codes.Unauthenticated:    http.StatusUnauthorized,
+	codes.PermissionDenied:   http.StatusForbidden,
+	codes.NotFound:           http.StatusNotFound,
+	codes.AlreadyExists:      http.StatusConflict,
+	codes.Aborted:            http.StatusConflict,
+	codes.FailedPrecondition: http.StatusConflict,
+	codes.ResourceExhausted:  http.StatusRequestEntityTooLarge,
+	codes.Unimplemented:      http.StatusNotImplemented,
+	codes.Unavailable:        http.StatusServiceUnavailable,
+	codes.DeadlineExceeded:   http.StatusGatewayTimeout,
+}
+
 func httpStatus(code codes.Code) int {
-	switch code {
-	case codes.InvalidArgument, codes.OutOfRange:
-		return http.StatusBadRequest
-	case codes.Unauthenticated:
-		return http.StatusUnauthorized
-	case codes.PermissionDenied:
-		return http.StatusForbidden
-	case codes.NotFound:
-		return http.StatusNotFound
-	case codes.AlreadyExists, codes.Aborted, codes.FailedPrecondition:
-		return http.StatusConflict
-	case codes.ResourceExhausted:
-		return http.StatusRequestEntityTooLarge
-	case codes.Unimplemented:
-		return http.StatusNotImplemented
-	case codes.Unavailable:
-		return http.StatusServiceUnavailable
-	case codes.DeadlineExceeded:
-		return http.StatusGatewayTimeout
-	default:
-		return http.StatusInternalServerError
-	}
+	return cmp.Or(httpStatuses[code], http.StatusInternalServerError)
 }

@@ -20,7 +20,6 @@ import (
 	"sync/atomic"
 
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
@@ -115,7 +114,7 @@ func (s *Site) Serve(ctx context.Context, api *API) error {
 		return err
 	}
 	mux := http.NewServeMux()
-	mux.Handle("/", forVisitors(gate, http.FileServerFS(page)))
+	mux.Handle("/", gate.Protect(topov1.Dashboard_Session_FullMethodName, http.FileServerFS(page)))
 	for _, pattern := range []string{"/api/", "/api/v1/{service}/{method}"} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { api.serve(gate, w, r) })
 	}
@@ -126,18 +125,7 @@ func (s *Site) Serve(ctx context.Context, api *API) error {
 			return s.shown.Load()
 		}
 	}
-	return gate.Serve(ctx, gate.Server(s.guard(mux), own), s.listener)
-}
-
-// forVisitors gives whoever could not use the page the reason, as plain text, in place of its files.
-func forVisitors(gate *endpoint.Gate, files http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, err := gate.Admit(r, topov1.Dashboard_Session_FullMethodName); err != nil {
-			http.Error(w, status.Convert(err).Message(), http.StatusForbidden)
-			return
-		}
-		files.ServeHTTP(w, r)
-	})
+	return gate.Serve(ctx, s.listener, s.guard(mux), own)
 }
 
 // guard keeps out the pages of other sites, which a browser would lend its place on the network and its certificate.

@@ -41,7 +41,7 @@ func serveSocket(gate *endpoint.Gate, name string, run method, w http.ResponseWr
 	}
 	left := make(chan struct{})
 	if err == nil {
-		err = s.run(ctx, gate, run, left)
+		err = s.run(ctx, run, left)
 	} else {
 		go s.awaitClose(left)
 	}
@@ -65,7 +65,7 @@ type socket struct {
 }
 
 // run calls the method. The channel is closed, and the call's context ends, once the client has left.
-func (s *socket) run(ctx context.Context, gate *endpoint.Gate, run method, left chan<- struct{}) error {
+func (s *socket) run(ctx context.Context, run method, left chan<- struct{}) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	s.ctx = ctx
@@ -73,7 +73,7 @@ func (s *socket) run(ctx context.Context, gate *endpoint.Gate, run method, left 
 		s.awaitClose(left)
 		cancel()
 	}()
-	reply, err := run(s, gate.Interceptor())
+	reply, err := run(s)
 	if err == nil && reply != nil {
 		err = s.SendMsg(reply)
 	}

@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -122,49 +123,59 @@ func either(roles []pki.Role) string {
 	return strings.ReplaceAll(strings.Trim(fmt.Sprint(roles), "[]"), " ", " or ")
 }
 
-// admit decides on a call from its headers, before any of its messages is read. It logs what it refuses, and the
-// calls that only an admin may make.
-func admit(creds *pki.Credentials, log, refusals *slog.Logger) tap.ServerInHandle {
+// admit returns the hook that accepts or refuses a call from its headers, before any message is read. It logs the
+// refused calls, and the calls that only an admin may make.
+func admit(trust *Trust, log *slog.Logger) tap.ServerInHandle {
+	refusals := throttle(log)
 	return func(ctx context.Context, call *tap.Info) (context.Context, error) {
-		server, method := creds.Identity(), call.FullMethodName
-		id, from, err := caller(ctx)
-		if revoked := creds.CheckRevoked(id); revoked != nil {
-			err = status.Error(codes.Unauthenticated, revoked.Error())
-		} else if err == nil {
-			err = authorize(server, id, method)
+		p, ok := peer.FromContext(ctx)
+		if !ok {
+			return ctx, status.Error(codes.Unauthenticated, "the call has no peer")
 		}
+		method := call.FullMethodName
+		err := checkCall(trust, p, method)
 		if err != nil {
-			refusals.Warn("refused a call", "from", from, "error", status.Convert(err).Message())
-		} else if slices.Equal(access[server.Role][method], admins) {
-			logAdmin(log, id.Name, method, from)
+			refusals.Warn("refused a call", "from", p.Addr.String(), "error", status.Convert(err).Message())
+		} else if slices.Equal(access[trust.ownRole()][method], admins) {
+			log.Info("an admin calls", "admin", Caller(ctx).Name, "method", method, "from", p.Addr.String())
 		}
 		return ctx, err
 	}
 }
 
-func logAdmin(log *slog.Logger, name, method, from string) {
-	log.Info("an admin calls", "admin", name, "method", method, "from", from)
+// checkCall returns a gRPC status error unless the peer may call the method. Without TLS, an accepted user may call
+// every method.
+func checkCall(trust *Trust, p *peer.Peer, method string) error {
+	creds := trust.Credentials()
+	if creds == nil {
+		if err := trust.checkCaller(p.AuthInfo.(localCaller).otherEnd); err != nil {
+			return status.Error(codes.PermissionDenied, err.Error())
+		}
+		return nil
+	}
+	id, err := identityOf(p)
+	if err := cmp.Or(err, creds.CheckRevoked(id)); err != nil {
+		return status.Error(codes.Unauthenticated, err.Error())
+	}
+	return authorize(creds.Identity(), id, method)
 }
 
-// caller returns who makes a call, and from where. Its error is a gRPC status.
-func caller(ctx context.Context) (id pki.Identity, from string, err error) {
-	p, ok := peer.FromContext(ctx)
-	if !ok {
-		return id, "", status.Error(codes.Unauthenticated, "the call has no peer")
-	}
+// identityOf returns the identity in the peer's certificate or, without TLS, that of the peer's local user.
+func identityOf(p *peer.Peer) (pki.Identity, error) {
 	if local, ok := p.AuthInfo.(localCaller); ok {
-		return local.identity(), p.Addr.String(), nil
+		return local.identity(), nil
 	}
 	info, _ := p.AuthInfo.(credentials.TLSInfo)
-	if id, err = pki.Peer(info.State); err != nil {
-		return pki.Identity{}, p.Addr.String(), status.Error(codes.Unauthenticated, err.Error())
-	}
-	return id, p.Addr.String(), nil
+	return pki.Peer(info.State)
 }
 
-// Caller returns who makes the call that ctx belongs to. Without TLS, a user of this machine is an admin with that
-// user's name, and a caller on another machine is the zero Identity.
-func Caller(ctx context.Context) pki.Identity {
-	id, _, _ := caller(ctx)
+// Caller returns the identity of the client that makes the admitted call that ctx belongs to. Without TLS, a local user
+// is an admin with that user's name, and a caller on another machine is the zero Identity.
+func Caller(ctx context.Context) (id pki.Identity) {
+	if p, ok := peer.FromContext(ctx); ok {
+		if known, err := identityOf(p); err == nil {
+			id = known
+		}
+	}
 	return id
 }

@@ -10,9 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/tap"
 
 	"github.com/topo/topo/internal/rpc/pki"
@@ -20,18 +20,14 @@ import (
 
 // Gate is Guard for HTTP: the same certificates or users, the same table of access and the same withholding.
 type Gate struct {
-	creds     *pki.Credentials
-	admit     tap.ServerInHandle
-	strangers *slog.Logger
+	creds    *pki.Credentials
+	admit    tap.ServerInHandle
+	errorLog *slog.Logger
 }
 
 // NewGate returns the gate of the daemon that has trust.
 func NewGate(trust *Trust, log *slog.Logger) *Gate {
-	g := &Gate{creds: trust.Credentials(), admit: admitUsers(trust, log, throttle(log)), strangers: throttle(log)}
-	if g.creds != nil {
-		g.admit = admit(g.creds, log, throttle(log))
-	}
-	return g
+	return &Gate{creds: trust.Credentials(), admit: admit(trust, log), errorLog: throttle(log)}
 }
 
 // callerKey is the key, in the context of a connection without TLS, of a function that returns its localCaller.
@@ -49,20 +45,43 @@ func (g *Gate) Admit(r *http.Request, method string) (context.Context, error) {
 	return g.admit(peer.NewContext(r.Context(), p), &tap.Info{FullMethodName: method})
 }
 
-// Interceptor is what an admitted unary call must go through.
-func (g *Gate) Interceptor() grpc.UnaryServerInterceptor { return withholdFromReaders }
+// Protect returns a handler that serves only the clients who may call the gRPC method. Other clients get status 403,
+// with the reason as plain text.
+func (g *Gate) Protect(method string, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, err := g.Admit(r, method); err != nil {
+			http.Error(w, status.Convert(err).Message(), http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
 
-// Server returns a server for Serve. If own is not nil, it gives the certificate to show in place of the daemon's.
-func (g *Gate) Server(handler http.Handler, own func() *tls.Certificate) *http.Server {
+// Serve serves HTTP on l until ctx ends. It then cancels the requests, waits for their handlers, and returns nil.
+// If own is not nil, it returns the certificate to present instead of the daemon's.
+func (g *Gate) Serve(ctx context.Context, l net.Listener, handler http.Handler, own func() *tls.Certificate) (err error) {
+	var handling sync.RWMutex
 	server := &http.Server{
-		Handler: handler, ReadTimeout: handshakeTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog: slog.NewLogLogger(g.strangers.Handler(), slog.LevelWarn),
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if !handling.TryRLock() {
+				panic(http.ErrAbortHandler)
+			}
+			defer handling.RUnlock()
+			handler.ServeHTTP(w, r)
+		}),
+		ReadTimeout: handshakeTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: maxHeaderBytes,
+		BaseContext: func(net.Listener) context.Context { return ctx },
+		ErrorLog:    slog.NewLogLogger(g.errorLog.Handler(), slog.LevelWarn),
 	}
+	defer handling.Lock() // waits for the running handlers; it is never unlocked, so no new handler starts
+	defer server.Close()
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if g.creds == nil {
 		// This runs in the loop that accepts connections, so it leaves the look-up to the first request.
 		server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, callerKey{}, sync.OnceValue(func() localCaller { return newLocalCaller(conn) }))
 		}
+		err = server.Serve(l)
 	} else {
 		server.TLSConfig = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
 			config := g.creds.ServerTLS()
@@ -72,29 +91,7 @@ func (g *Gate) Server(handler http.Handler, own func() *tls.Certificate) *http.S
 			}
 			return config, nil
 		}}
-	}
-	return server
-}
-
-// Serve runs the server until ctx ends. It then ends the requests, waits for their handlers, and returns nil.
-func (g *Gate) Serve(ctx context.Context, server *http.Server, l net.Listener) (err error) {
-	var handling sync.RWMutex
-	handler := server.Handler
-	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !handling.TryRLock() {
-			panic(http.ErrAbortHandler)
-		}
-		defer handling.RUnlock()
-		handler.ServeHTTP(w, r)
-	})
-	server.BaseContext = func(net.Listener) context.Context { return ctx }
-	defer handling.Lock() // for good
-	defer server.Close()
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if server.TLSConfig != nil {
 		err = server.ServeTLS(l, "", "")
-	} else {
-		err = server.Serve(l)
 	}
 	if ctx.Err() != nil {
 		return nil

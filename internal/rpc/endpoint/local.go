@@ -5,19 +5,13 @@ package endpoint
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"net"
-	"slices"
 	"sync"
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/peer"
-	"google.golang.org/grpc/status"
-	"google.golang.org/grpc/tap"
 
 	"github.com/topo/topo/internal/rpc/pki"
 )
@@ -47,25 +41,6 @@ func (c localCaller) identity() pki.Identity {
 		return pki.Identity{}
 	}
 	return pki.Identity{Role: pki.Admin, Name: c.name()}
-}
-
-// admitUsers is admit for a server without TLS, where a user who is accepted may call everything.
-func admitUsers(trust *Trust, log, refusals *slog.Logger) tap.ServerInHandle {
-	return func(ctx context.Context, call *tap.Info) (context.Context, error) {
-		p, ok := peer.FromContext(ctx)
-		if !ok {
-			return ctx, status.Error(codes.Unauthenticated, "the call has no peer")
-		}
-		who, method := p.AuthInfo.(localCaller), call.FullMethodName
-		if err := trust.checkCaller(who.otherEnd); err != nil {
-			refusals.Warn("refused a call", "from", p.Addr.String(), "error", err)
-			return ctx, status.Error(codes.PermissionDenied, err.Error())
-		}
-		if slices.Equal(access[trust.ownRole()][method], admins) {
-			logAdmin(log, who.name(), method, p.Addr.String())
-		}
-		return ctx, nil
-	}
 }
 
 // localServer lets a stranger connect, so that its calls can be told why they are refused.

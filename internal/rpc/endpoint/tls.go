@@ -36,20 +36,17 @@ const (
 // Guard returns the options that put a server behind mutual TLS and the table of access. With no credentials they
 // admit the users that trust accepts.
 func Guard(trust *Trust, log *slog.Logger) []grpc.ServerOption {
-	limits := []grpc.ServerOption{grpc.ConnectionTimeout(handshakeTimeout), grpc.MaxHeaderListSize(maxHeaderBytes)}
+	options := []grpc.ServerOption{
+		grpc.ConnectionTimeout(handshakeTimeout), grpc.MaxHeaderListSize(maxHeaderBytes), grpc.InTapHandle(admit(trust, log)),
+	}
 	creds := trust.Credentials()
 	if creds == nil {
-		return append(limits,
-			grpc.Creds(localServer{insecure.NewCredentials(), trust}),
-			grpc.InTapHandle(admitUsers(trust, log, throttle(log))),
-		)
+		return append(options, grpc.Creds(localServer{insecure.NewCredentials(), trust}))
 	}
-	// Each has its own throttle, so that a flood of strangers does not hide what a known caller tries.
-	return append(limits,
-		grpc.Creds(serverTLS{credentials.NewTLS(nil), creds, throttle(log)}),
-		grpc.InTapHandle(admit(creds, log, throttle(log))),
-		grpc.ChainUnaryInterceptor(withholdFromReaders),
-	)
+	// Refused connections and refused calls are throttled separately, so that a flood of unknown clients does not hide
+	// what an authenticated caller tries.
+	return append(options, grpc.Creds(serverTLS{credentials.NewTLS(nil), creds, throttle(log)}),
+		grpc.ChainUnaryInterceptor(WithholdFromReaders))
 }
 
 // Expect returns the option with which a client shows its credentials, and accepts only a server that is want. With no

@@ -93,9 +93,13 @@ func (t *Trust) Users() *privatepb.LocalUsers {
 	return &privatepb.LocalUsers{Everyone: given.GetEveryone(), Ids: append([]uint32{self()}, given.GetIds()...)}
 }
 
+// ownRole returns this process's role: the one in its certificate, if it has credentials.
 func (t *Trust) ownRole() pki.Role {
-	if t == nil {
+	switch {
+	case t == nil:
 		return ""
+	case t.creds != nil:
+		return t.creds.Identity().Role
 	}
 	return t.role
 }

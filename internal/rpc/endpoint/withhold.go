@@ -24,9 +24,9 @@ var private = map[protoreflect.Name]bool{
 	"args": true, "env": true,
 }
 
-// withholdFromReaders takes the private fields out of every reply to a reader, wherever in it they are, so that no
-// handler has to remember to. No stream is open to readers.
-func withholdFromReaders(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+// WithholdFromReaders is an interceptor that removes the private fields, at any depth, from every reply to a reader, so
+// that no handler has to remember to. Readers may call no streaming method.
+func WithholdFromReaders(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 	reply, err := handle(ctx, req)
 	if err != nil || Caller(ctx).Role != pki.Reader {
 		return reply, err
