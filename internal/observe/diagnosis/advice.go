@@ -15,15 +15,15 @@ import (
 // maxTasks is the most that a component can have.
 const maxTasks = 4000
 
-func (e *examination) standalone() bool { return e.status.GetDeployment() == "" }
+func (e *analysis) standalone() bool { return e.status.GetDeployment() == "" }
 
 // command writes a command line for the topology, whose name follows the verb.
-func (e *examination) command(verb string, args ...string) string {
+func (e *analysis) command(verb string, args ...string) string {
 	return "`" + strings.Join(append([]string{"topo", verb, e.status.GetName()}, args...), " ") + "`"
 }
 
 // onCluster returns a phrase or a sentence that names a command.
-func (e *examination) onCluster(words string) string {
+func (e *analysis) onCluster(words string) string {
 	if e.standalone() {
 		return ""
 	}
@@ -47,7 +47,7 @@ func (c *component) change(verb, option string) string {
 }
 
 // moreTasks says how to give a component more tasks, if they would share its work.
-func (e *examination) moreTasks(c *component) string {
+func (e *analysis) moreTasks(c *component) string {
 	unshared := func(in *topov1.Input) bool {
 		return in.GetGrouping() == topov1.Grouping_GROUPING_GLOBAL || in.GetGrouping() == topov1.Grouping_GROUPING_ALL
 	}
@@ -64,7 +64,7 @@ func (e *examination) moreTasks(c *component) string {
 }
 
 // readLog says where to find what a worker has logged.
-func (e *examination) readLog(worker uint32) string {
+func (e *analysis) readLog(worker uint32) string {
 	if e.standalone() {
 		return "read the program's log"
 	}
@@ -72,15 +72,15 @@ func (e *examination) readLog(worker uint32) string {
 }
 
 // goroutines writes the command that shows the stacks of a task's worker.
-func (e *examination) goroutines(t task) string {
+func (e *analysis) goroutines(t task) string {
 	return e.command("profile", "--kind", "goroutine", "--worker", fmt.Sprint(t.worker))
 }
 
-// readLetters says where to find a component's dead letters.
-func (e *examination) readLetters(c *component) string {
+// readDeadLetters says where to find a component's dead letters.
+func (e *analysis) readDeadLetters(c *component) string {
 	switch {
-	case e.letterBolt != nil && e.letterBolt != c:
-		return "look at the dead letters that " + e.letterBolt.GetName() + " has written"
+	case e.deadLetterBolt != nil && e.deadLetterBolt != c:
+		return "look at the dead letters that " + e.deadLetterBolt.GetName() + " has written"
 	case e.standalone():
 		return "look at the dead letters in the topology's data folder"
 	}
@@ -89,7 +89,7 @@ func (e *examination) readLetters(c *component) string {
 
 // rollBack says how to return to the revision before the one that runs. Once an upgrade has been undone or called off, the
 // command refuses to go further back.
-func (e *examination) rollBack() string {
+func (e *analysis) rollBack() string {
 	r := e.status.GetRelease()
 	if r == nil || r.GetUndone() != nil || r.GetTrial() == nil && (r.GetCurrent() <= 1 || r.GetNewest().GetNumber() != r.GetCurrent()) {
 		return ""
@@ -101,10 +101,10 @@ func (e *examination) rollBack() string {
 const suspectFor = 3600
 
 // suspectUpgrade adds the way back to the gravest finding that a recent upgrade may have caused. The findings are sorted.
-func (e *examination) suspectUpgrade() {
+func (e *analysis) suspectUpgrade() {
 	back, release := e.rollBack(), e.status.GetRelease()
 	i := slices.IndexFunc(e.findings, func(f *topov1.Finding) bool {
-		return f.GetState() >= degraded && !slices.Contains(notOfRevision, f.GetCause())
+		return f.GetState() >= degraded && !slices.Contains(unaffectedByRollback, f.GetCause())
 	})
 	if back == "" || i < 0 || release.GetTrial() != nil { // a trial's own finding says how to call it off
 		return
@@ -120,8 +120,8 @@ func (e *examination) suspectUpgrade() {
 	}
 }
 
-// notOfRevision has the causes that a rollback does not end. A worker's deaths name the way back themselves.
-var notOfRevision = []topov1.Cause{
+// unaffectedByRollback has the causes that a rollback does not end. A worker's deaths name the way back themselves.
+var unaffectedByRollback = []topov1.Cause{
 	topov1.Cause_CAUSE_UNPLACED, topov1.Cause_CAUSE_WORKER_DOWN, topov1.Cause_CAUSE_CLUSTER_PROBLEM,
 	topov1.Cause_CAUSE_SWITCH_FAILED, topov1.Cause_CAUSE_LOST_DATA,
 }

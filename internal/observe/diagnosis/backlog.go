@@ -14,10 +14,10 @@ const inTransit, fewRecords, fewBytes = 2, 10, 1 << 20
 
 // These are in seconds.
 const (
-	// leastSpan is longer than the period of any recent figures.
-	leastSpan = 12
-	// leastTrend is how long a backlog must have been followed to say that it grows.
-	leastTrend = 25
+	// minSpan is longer than the period of any recent figures.
+	minSpan = 12
+	// minTrend is how long a backlog must have been followed to say that it grows.
+	minTrend = 25
 	// longCatchUp is how long catching up may take before it is worth saying what limits its pace.
 	longCatchUp = 15 * 60
 )
@@ -39,7 +39,7 @@ func (c *component) backlog() string {
 
 // oldBacklog is like backlog for a spout that reads nothing, by whichever gauge it has. It leaves out a backlog that has
 // only just come, and a lag that may be waiting for an ack or a commit.
-func (e *examination) oldBacklog(c *component) string {
+func (e *analysis) oldBacklog(c *component) string {
 	switch b := c.trend(); {
 	case e.isNew(c, b):
 		return ""
@@ -102,7 +102,7 @@ func (b trend) words(amount float64) string {
 }
 
 // isBehind reports whether a spout's backlog is more than what is on its way, or waits for a commit.
-func (e *examination) isBehind(c *component, b trend) bool {
+func (e *analysis) isBehind(c *component, b trend) bool {
 	switch b.gauge {
 	case metrics.Unread:
 		return b.amount > c.allowedUnread()
@@ -112,11 +112,11 @@ func (e *examination) isBehind(c *component, b trend) bool {
 	return b.amount > fewRecords+c.load.GetInRate()*e.lagAllowed()
 }
 
-// lastOutage returns the latest outage of any task, and its component, or nils.
-func (e *examination) lastOutage() (last *topov1.Outage, of *component) {
+// lastOutage returns the most recent outage of any task, and that task's component. Both are nil if there was none.
+func (e *analysis) lastOutage() (last *topov1.Outage, of *component) {
 	for _, c := range e.components {
 		for _, t := range c.tasks {
-			if o := t.GetLastOutage(); o.GetSeconds() >= leastPeriod && o.GetEnded().AsTime().After(last.GetEnded().AsTime()) {
+			if o := t.GetLastOutage(); o.GetSeconds() >= minPeriod && o.GetEnded().AsTime().After(last.GetEnded().AsTime()) {
 				last, of = o, c
 			}
 		}
@@ -136,7 +136,7 @@ func isBottleneck(f *topov1.Finding) bool {
 
 // checkBacklogs tells a topology that falls behind from one that catches up. Both run flat out and so have a bottleneck,
 // but the second needs nothing but time.
-func (e *examination) checkBacklogs() {
+func (e *analysis) checkBacklogs() {
 	outage, recovered := e.lastOutage()
 	sinceOutage := e.ago(outage.GetEnded())
 	var shrinking []*component
@@ -153,10 +153,10 @@ func (e *examination) checkBacklogs() {
 		switch {
 		case !behind:
 			unexplained = unexplained || b.gauge == "" && c.load.GetBlocked()+c.load.GetFull() >= often
-		case sinceOutage < leastSpan: // the figures are partly of the outage
+		case sinceOutage < minSpan: // the figures are partly of the outage
 		case e.isNew(c, b): // which may be a burst
 			unexplained = true
-		case b.span >= leastTrend && b.minutes*b.span > fewRecords+rate/2 && (b.recent > 0 || steady) && (rate > 0 || !c.explained):
+		case b.span >= minTrend && b.minutes*b.span > fewRecords+rate/2 && (b.recent > 0 || steady) && (rate > 0 || !c.explained):
 			e.findFallingBehind(c, b)
 			return
 		case rate > 0 && min(b.recent, b.minutes) < -noise:
@@ -168,20 +168,22 @@ func (e *examination) checkBacklogs() {
 	}
 	stopped := slices.ContainsFunc(e.components, func(c *component) bool { return c.stalled && c.load.GetAckRate() == 0 })
 	switch {
-	case !slices.ContainsFunc(e.findings, isBottleneck) || stopped && sinceOutage >= leastSpan:
+	case !e.hasBottleneck() || stopped && sinceOutage >= minSpan:
 	case len(shrinking) > 0 && !unexplained:
 		e.findCatchingUp(shrinking[0])
-	case sinceOutage < leastSpan+min(3*outage.GetSeconds(), longCatchUp): // a spout that cannot tell gets the benefit of the doubt
+	case sinceOutage < minSpan+min(3*outage.GetSeconds(), longCatchUp): // a spout that cannot tell gets the benefit of the doubt
 		e.findings = slices.DeleteFunc(e.findings, isBottleneck)
 		e.find(progressing, topov1.Cause_CAUSE_CATCHING_UP, recovered, fmt.Sprintf("it is catching up after an outage of %s in %s, "+
 			"which ended %s ago", Seconds(outage.GetSeconds()), recovered.GetName(), Seconds(sinceOutage)), "")
 	case young:
-		e.excuseBottlenecks()
+		e.downgradeBottlenecks()
 	}
 }
 
-// excuseBottlenecks keeps them as findings, but as ones that need nobody.
-func (e *examination) excuseBottlenecks() {
+func (e *analysis) hasBottleneck() bool { return slices.ContainsFunc(e.findings, isBottleneck) }
+
+// downgradeBottlenecks keeps the bottleneck findings, but lowers them to a state that needs no attention.
+func (e *analysis) downgradeBottlenecks() {
 	for _, f := range e.findings {
 		if isBottleneck(f) {
 			f.State = progressing
@@ -189,18 +191,18 @@ func (e *examination) excuseBottlenecks() {
 	}
 }
 
-func (e *examination) findCatchingUp(c *component) {
+func (e *analysis) findCatchingUp(c *component) {
 	b := c.trend()
 	left := b.amount / -min(b.recent, b.minutes)
 	if left < longCatchUp {
 		e.findings = slices.DeleteFunc(e.findings, isBottleneck)
 	}
-	e.excuseBottlenecks()
+	e.downgradeBottlenecks()
 	e.find(progressing, topov1.Cause_CAUSE_CATCHING_UP, c, fmt.Sprintf("it is catching up: %s is %s behind, "+
 		"and needs about %s at this pace", c.GetName(), b.words(b.amount), Seconds(max(left, 1))), "")
 }
 
-func (e *examination) findFallingBehind(c *component, b trend) {
+func (e *analysis) findFallingBehind(c *component, b trend) {
 	text := fmt.Sprintf("%s is falling behind: its backlog has grown by %s in %s, to %s",
 		c.GetName(), b.words(b.minutes*b.span), Seconds(b.span), Count(b.amount))
 	if b.furthest != "" {
@@ -211,13 +213,13 @@ func (e *examination) findFallingBehind(c *component, b trend) {
 		return f.GetCause() == topov1.Cause_CAUSE_SLOW_SOURCE && f.GetComponent() == c.GetName() && !c.stalled && c.load.GetInRate() > 0
 	})
 	advice := ""
-	if !slices.ContainsFunc(e.findings, isBottleneck) && !c.explained && !c.stalled {
-		advice = sentences("Nothing holds it back.", e.speedUpSpout(c))
+	if !e.hasBottleneck() && !c.explained && !c.stalled {
+		advice = sentences("Nothing holds it back.", e.slowSpoutAdvice(c))
 	}
 	e.find(degraded, topov1.Cause_CAUSE_FALLING_BEHIND, c, text, advice)
 }
 
-func (e *examination) speedUpSpout(c *component) string {
+func (e *analysis) slowSpoutAdvice(c *component) string {
 	const look = "Look at its source, at the link to that, and at any rate limit."
 	if more := e.moreTasks(c); more != "" {
 		return look + " If the source has more partitions than it has tasks, " + more + "."

@@ -13,8 +13,8 @@ import (
 // lasting is how many seconds of waiting are more than a burst.
 const lasting = 30
 
-// excuseBursts lowers the state of the bottlenecks, unless they have lasted. They are healthy if nothing waits for them.
-func (e *examination) excuseBursts() {
+// downgradeBursts lowers the state of the bottlenecks, unless they have lasted. They are healthy if nothing waits for them.
+func (e *analysis) downgradeBursts() {
 	fallsBehind := func(f *topov1.Finding) bool { return f.GetCause() == topov1.Cause_CAUSE_FALLING_BEHIND }
 	if slices.ContainsFunc(e.findings, fallsBehind) {
 		return
@@ -22,12 +22,12 @@ func (e *examination) excuseBursts() {
 	// The judge of an upgrade must see a bottleneck within its watch, and gives a burst time to pass by itself.
 	release := e.status.GetRelease()
 	lasts := release.GetTrial() != nil || release.GetNewest().GetProof() == topov1.Proof_PROOF_UNPROVEN
-	var waits, restless bool
+	var waits, alwaysBusy bool
 	for _, c := range e.components {
 		waits = waits || c.load.GetBlocked()+c.load.GetFull() >= often || c.isSpout() && e.isBehind(c, c.trend())
 		for _, t := range c.tasks {
-			waits = waits || t.load.GetBusy() >= flatOut && t.waiting() > 0
-			restless, lasts = restless || t.hasNoRest(), lasts || t.isOverloaded()
+			waits = waits || t.load.GetBusy() >= fullyBusy && t.waiting() > 0
+			alwaysBusy, lasts = alwaysBusy || t.isAlwaysBusy(), lasts || t.isOverloaded()
 		}
 	}
 	for _, f := range e.findings {
@@ -35,17 +35,17 @@ func (e *examination) excuseBursts() {
 		case !isBottleneck(f):
 		case cause == topov1.Cause_CAUSE_SLOW_SOURCE:
 			if c := e.byName[f.GetComponent()]; e.isNew(c, c.trend()) {
-				takeForBurst(f)
+				markAsBurst(f)
 			}
-		case !waits && !restless && (cause == topov1.Cause_CAUSE_SLOW_BOLT || cause == topov1.Cause_CAUSE_SKEWED_KEY):
+		case !waits && !alwaysBusy && (cause == topov1.Cause_CAUSE_SLOW_BOLT || cause == topov1.Cause_CAUSE_SKEWED_KEY):
 			f.State = healthy
 		case !lasts:
-			takeForBurst(f)
+			markAsBurst(f)
 		}
 	}
 }
 
-func takeForBurst(f *topov1.Finding) {
+func markAsBurst(f *topov1.Finding) {
 	f.State, f.Text = progressing, "for the moment, "+f.GetText()
 	f.Advice = sentences("Nothing needs doing unless this lasts.", f.GetAdvice())
 }
@@ -54,17 +54,17 @@ func takeForBurst(f *topov1.Finding) {
 // in its queue.
 func (t task) isOverloaded() bool {
 	times, span := t.GetMinutes().GetTimes(), metrics.Span(t.GetMinutes())
-	return times.GetBlocked()+times.GetFull() >= max(lasting, often*span) || t.hasNoRest() || float64(t.waiting())*t.meanCall() >= lasting
+	return times.GetBlocked()+times.GetFull() >= max(lasting, often*span) || t.isAlwaysBusy() || float64(t.waiting())*t.meanCall() >= lasting
 }
 
-// hasNoRest reports whether a task has been flat out through the last minutes.
-func (t task) hasNoRest() bool {
-	return t.GetMinutes().GetTimes().GetBusy() >= max(lasting, flatOut*metrics.Span(t.GetMinutes()))
+// isAlwaysBusy reports whether a task has been flat out through the last minutes.
+func (t task) isAlwaysBusy() bool {
+	return t.GetMinutes().GetTimes().GetBusy() >= max(lasting, fullyBusy*metrics.Span(t.GetMinutes()))
 }
 
 // restsBetweenCalls reports whether a task is busy in the last seconds only because its calls are about as long as those.
 func (t task) restsBetweenCalls() bool {
-	return t.meanCall() >= leastPeriod && t.waiting() == 0 && t.GetMinutes().GetTimes().GetBusy() < saturated*metrics.Span(t.GetMinutes())
+	return t.meanCall() >= minPeriod && t.waiting() == 0 && t.GetMinutes().GetTimes().GetBusy() < saturated*metrics.Span(t.GetMinutes())
 }
 
 // waiting is how many inputs a bolt's task has besides the one that it executes.
@@ -79,7 +79,7 @@ func (t task) meanCall() float64 {
 }
 
 // isNew reports whether a spout's backlog has come in the last seconds.
-func (e *examination) isNew(c *component, b trend) bool {
+func (e *analysis) isNew(c *component, b trend) bool {
 	before := trend{gauge: b.gauge, amount: b.amount - b.recent*metrics.Period(c.tasks[0].TaskReport)}
 	return e.isBehind(c, b) && !e.isBehind(c, before)
 }

@@ -13,8 +13,8 @@ const (
 	// A checkpoint is slow once it has taken slowCheckpoint, and several times as long as any before it. It has stalled
 	// when it has also taken stalledCheckpoint. Time between checkpoints never counts, so the interval can be of any length.
 	slowCheckpoint, stalledCheckpoint = 15, 60
-	// oneLoss is how close the restores are that one lost worker causes.
-	oneLoss = 3
+	// sameFailureWithin is how close the restores are that one lost worker causes.
+	sameFailureWithin = 3
 )
 
 // checkpointSubjects are those of a worker's problems that keep checkpoints from completing, the most telling first.
@@ -23,8 +23,8 @@ var checkpointSubjects = []string{
 }
 
 // checkCheckpoints fills in the status's checkpoints, and finds that they have stalled or that restores repeat.
-func (e *examination) checkCheckpoints() {
-	own, problems := e.ownCheckpoints(), map[string]*topov1.Problem{}
+func (e *analysis) checkCheckpoints() {
+	own, problems := e.checkpointReport(), map[string]*topov1.Problem{}
 	for _, w := range e.status.GetWorkers() {
 		for _, p := range w.GetReport().GetProblems() {
 			if w.GetFresh() && problems[p.GetSubject()] == nil {
@@ -64,8 +64,8 @@ func (e *examination) checkCheckpoints() {
 	f.Advice = sentences(f.GetAdvice(), left+". A restart would read those since then again.")
 }
 
-// ownCheckpoints returns what worker 0 says of the checkpoints, or nil.
-func (e *examination) ownCheckpoints() *topov1.Checkpoints {
+// checkpointReport returns what worker 0 says of the checkpoints, or nil.
+func (e *analysis) checkpointReport() *topov1.Checkpoints {
 	if len(e.status.GetWorkers()) == 0 {
 		return nil
 	}
@@ -73,7 +73,7 @@ func (e *examination) ownCheckpoints() *topov1.Checkpoints {
 }
 
 // uncommitted returns how many of the spouts' values no checkpoint covers, or nil if none has said.
-func (e *examination) uncommitted() (sum *uint64) {
+func (e *analysis) uncommitted() (sum *uint64) {
 	for _, c := range e.components {
 		for _, t := range c.tasks {
 			if t.NotCheckpointed != nil {
@@ -86,11 +86,11 @@ func (e *examination) uncommitted() (sum *uint64) {
 }
 
 // findRestoreLoop returns nil unless the topology is restored time after time, though its workers do not die.
-func (e *examination) findRestoreLoop(own *topov1.Checkpoints) *topov1.Finding {
+func (e *analysis) findRestoreLoop(own *topov1.Checkpoints) *topov1.Finding {
 	restores := own.GetLastRestores()
 	var ages []float64
 	for _, r := range restores {
-		if age := e.ago(r.GetTime()); len(ages) == 0 || ages[len(ages)-1]-age > oneLoss {
+		if age := e.ago(r.GetTime()); len(ages) == 0 || ages[len(ages)-1]-age > sameFailureWithin {
 			ages = append(ages, age)
 		}
 	}
@@ -100,7 +100,7 @@ func (e *examination) findRestoreLoop(own *topov1.Checkpoints) *topov1.Finding {
 	}
 	for _, w := range e.status.GetWorkers() { // each restart of a worker takes a restore
 		for _, exit := range w.GetExits() {
-			if e.ago(exit.GetTime()) <= ages[len(ages)-count]+oneLoss {
+			if e.ago(exit.GetTime()) <= ages[len(ages)-count]+sameFailureWithin {
 				count--
 			}
 			if count < 3 {
@@ -117,7 +117,7 @@ func (e *examination) findRestoreLoop(own *topov1.Checkpoints) *topov1.Finding {
 
 // findStalledCheckpoint returns nil unless a checkpoint, or a restore, is held up. Unless whole is set, a missing worker
 // explains all but a fault of the store.
-func (e *examination) findStalledCheckpoint(own *topov1.Checkpoints, problems map[string]*topov1.Problem, whole bool) *topov1.Finding {
+func (e *analysis) findStalledCheckpoint(own *topov1.Checkpoints, problems map[string]*topov1.Problem, whole bool) *topov1.Finding {
 	stalled := func(seconds float64, p *topov1.Problem, text, advice string) *topov1.Finding {
 		f := e.find(degraded, topov1.Cause_CAUSE_STALLED_CHECKPOINTS, nil, text, advice)
 		if seconds >= stalledCheckpoint {
@@ -161,7 +161,7 @@ func (e *examination) findStalledCheckpoint(own *topov1.Checkpoints, problems ma
 		}
 	}
 	// A worker that does not give its interval may wait for all of that before the checkpoint which ends the problem.
-	if own.GetIntervalSeconds() == 0 && own.GetRestores() < 3 && seconds >= leastSpan {
+	if own.GetIntervalSeconds() == 0 && own.GetRestores() < 3 && seconds >= minSpan {
 		return nil
 	}
 	if seconds >= max(slow, stalledCheckpoint) {

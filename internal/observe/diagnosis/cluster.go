@@ -11,7 +11,7 @@ import (
 
 // checkCluster finds what the control plane knows: that the topology is not placed, is switching or is being killed,
 // and what is wrong with its hosts.
-func (e *examination) checkCluster() {
+func (e *analysis) checkCluster() {
 	st := e.status
 	const seeHosts = "`topo nodes` shows the hosts, their room and their problems."
 	switch problems := st.GetProblems(); {
@@ -47,7 +47,7 @@ func (e *examination) checkCluster() {
 
 // checkRelease finds a revision that is on trial, and an upgrade or another switch that has failed. A failure stands until
 // the next upgrade or the next switch that succeeds, or until an operator acknowledges it.
-func (e *examination) checkRelease() {
+func (e *analysis) checkRelease() {
 	st := e.status
 	release, acknowledge := st.GetRelease(), "accept what runs now with "+e.command("acknowledge")
 	if trial := release.GetTrial(); trial != nil {
@@ -75,12 +75,12 @@ func (e *examination) checkRelease() {
 	if failure.GetEpoch() <= st.GetRecord().GetAcknowledgedStaging() || ofUpgrade && release != nil {
 		return
 	}
-	what := "a move to other workers"
+	change := "a move to other workers"
 	if failure.GetRebalances() != a.GetBlueprint().GetRebalances() {
-		what = "a rebalance"
+		change = "a rebalance"
 	}
 	f := e.find(degraded, topov1.Cause_CAUSE_SWITCH_FAILED, nil,
-		fmt.Sprintf("%s was given up %s ago, since the new workers did not start", what, Seconds(e.ago(failure.GetTime()))),
+		fmt.Sprintf("%s was given up %s ago, since the new workers did not start", change, Seconds(e.ago(failure.GetTime()))),
 		either("fix the cause and try again", acknowledge))
 	f.Error, f.Output, f.Acknowledgeable = failure.GetError(), failure.GetOutput(), true
 }

@@ -16,8 +16,8 @@ import (
 
 // These are in seconds.
 const (
-	// standsAtLeast is how long a crash, or a loop, stays a finding however quick it was.
-	standsAtLeast = 60
+	// minCrashFinding is how long a crash, or a loop, stays a finding however quick it was.
+	minCrashFinding = 60
 	// quickLoop is the most between the deaths of a worker that gets little done. slowLoop is the most in any loop.
 	quickLoop, slowLoop = 5 * 60, 2 * 3600
 )
@@ -42,7 +42,7 @@ func recurrence(ages []float64) (count int, apart float64) {
 		}
 		apart = (ages[last-count] - ages[last]) / float64(count)
 	}
-	if ages[last] > max(standsAtLeast, 3*apart) {
+	if ages[last] > max(minCrashFinding, 3*apart) {
 		return 0, 0
 	}
 	return count, apart
@@ -54,7 +54,7 @@ func mayBePlanned(exit *topov1.WorkerExit) bool {
 }
 
 // deathsOf returns those of a worker's exits that are a finding now, how many there have been, and how grave that is.
-func (e *examination) deathsOf(w *topov1.WorkerStatus) (exits []*topov1.WorkerExit, count int, state topov1.HealthState) {
+func (e *analysis) deathsOf(w *topov1.WorkerStatus) (exits []*topov1.WorkerExit, count int, state topov1.HealthState) {
 	exits = w.GetExits()
 	if len(exits) == 0 && w.GetLastExit() != nil {
 		exits = []*topov1.WorkerExit{w.GetLastExit()}
@@ -76,7 +76,7 @@ func (e *examination) deathsOf(w *topov1.WorkerStatus) (exits []*topov1.WorkerEx
 		return exits, count, unhealthy
 	case len(crashes) >= 3 || killed:
 		return exits, count, degraded
-	case len(crashes) > 0 && e.ago(crashes[len(crashes)-1].GetTime()) <= standsAtLeast:
+	case len(crashes) > 0 && e.ago(crashes[len(crashes)-1].GetTime()) <= minCrashFinding:
 		return crashes[len(crashes)-1:], 1, degraded
 	}
 	return nil, 0, healthy
@@ -96,7 +96,7 @@ var (
 	numbers   = regexp.MustCompile(`0x[0-9a-f]+|([0-9.]+(h|[mµn]?s|m))+\b|[0-9]+`) // and durations, such as 1m30s
 )
 
-// causeOf returns what is known of an exit's cause. It may quote a tuple.
+// causeOf returns the error or the panic line that ended a worker, if either is known. The text may quote a tuple.
 func causeOf(exit *topov1.WorkerExit) string {
 	if exit.GetError() != "" {
 		return exit.GetError()
@@ -105,7 +105,7 @@ func causeOf(exit *topov1.WorkerExit) string {
 }
 
 // checkDeaths makes a finding for each cause of the workers' recent deaths.
-func (e *examination) checkDeaths() {
+func (e *analysis) checkDeaths() {
 	byCause, byWorker := map[string]*deaths{}, map[uint32]int{}
 	for _, w := range e.status.GetWorkers() {
 		exits, count, state := e.deathsOf(w)
@@ -152,10 +152,10 @@ func (d *deaths) add(worker uint32, exit *topov1.WorkerExit, count int, state to
 	}
 }
 
-func (e *examination) findDeaths(d *deaths, ofAnyCause int) {
+func (e *analysis) findDeaths(d *deaths, ofAnyCause int) {
 	who := fmt.Sprintf("worker %d has", d.workers[0])
 	if len(d.workers) > 1 {
-		who = "workers " + some(strings.Fields(strings.Trim(fmt.Sprint(d.workers), "[]"))) + " have"
+		who = "workers " + listFew(strings.Fields(strings.Trim(fmt.Sprint(d.workers), "[]"))) + " have"
 	}
 	often := "once,"
 	switch {
@@ -179,8 +179,8 @@ func (e *examination) findDeaths(d *deaths, ofAnyCause int) {
 	f.Error, f.Output, f.Workers = causeOf(d.last), d.last.GetOutput(), d.workers
 }
 
-// findSearch says that a worker looks for a record that kills its process. Standalone, that is all that shows a crash loop.
-func (e *examination) findSearch(w *topov1.WorkerStatus) *topov1.Finding {
+// findPoisonSearch says that a worker looks for a record that kills its process. Standalone, that is all that shows a crash loop.
+func (e *analysis) findPoisonSearch(w *topov1.WorkerStatus) *topov1.Finding {
 	state, letters := unhealthy, ""
 	if !e.standalone() {
 		state, letters = degraded, ", which "+e.command("dead-letters", "list")+" shows"

@@ -26,8 +26,8 @@ const (
 	unhealthy   = topov1.HealthState_HEALTH_STATE_UNHEALTHY
 )
 
-// examination is one diagnosis in the making.
-type examination struct {
+// analysis is one diagnosis in the making.
+type analysis struct {
 	status *topov1.TopologyStatus
 	now    time.Time
 	graph
@@ -40,15 +40,15 @@ type examination struct {
 // Complete fills in the parts of a status that follow from the rest: its health and its workers', its diagnosis, its
 // checkpoints and its figures. It replaces the record, and changes nothing else that the status points to.
 func Complete(st *topov1.TopologyStatus, now time.Time) {
-	e := &examination{status: st, now: now, graph: graphOf(st)}
+	e := &analysis{status: st, now: now, graph: graphOf(st)}
 	e.traceEventTimes()
 	st.Loads, st.Edges, st.Oldest = e.loads(), e.edges(), e.oldest()
 	st.Diagnosis = e.diagnose()
-	gravest := st.GetDiagnosis()[0]
-	st.Health = &topov1.Health{State: gravest.GetState(), Cause: gravest.GetCause(), Text: gravest.GetText(), WorkersRunning: e.running}
+	worst := st.GetDiagnosis()[0]
+	st.Health = &topov1.Health{State: worst.GetState(), Cause: worst.GetCause(), Text: worst.GetText(), WorkersRunning: e.running}
 }
 
-func (e *examination) diagnose() []*topov1.Finding {
+func (e *analysis) diagnose() []*topov1.Finding {
 	whole := e.checkWorkers()
 	e.checkCluster()
 	e.checkRelease()
@@ -88,7 +88,7 @@ var ranks = []topov1.Cause{
 }
 
 // find adds a finding about a component, which may be nil.
-func (e *examination) find(state topov1.HealthState, cause topov1.Cause, c *component, text, advice string) *topov1.Finding {
+func (e *analysis) find(state topov1.HealthState, cause topov1.Cause, c *component, text, advice string) *topov1.Finding {
 	f := &topov1.Finding{State: state, Cause: cause, Text: text, Advice: advice}
 	if c != nil {
 		f.Component = c.GetName()
@@ -98,4 +98,4 @@ func (e *examination) find(state topov1.HealthState, cause topov1.Cause, c *comp
 }
 
 // ago returns the seconds since t.
-func (e *examination) ago(t *timestamppb.Timestamp) float64 { return e.now.Sub(t.AsTime()).Seconds() }
+func (e *analysis) ago(t *timestamppb.Timestamp) float64 { return e.now.Sub(t.AsTime()).Seconds() }

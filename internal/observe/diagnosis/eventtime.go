@@ -123,7 +123,7 @@ func (u upstream) eventTime(tasks []*topov1.EventTime, isSpout bool) *topov1.Eve
 	return t
 }
 
-func (e *examination) traceEventTimes() {
+func (e *analysis) traceEventTimes() {
 	var reports []*topov1.TaskReport
 	for _, c := range e.components {
 		for _, t := range c.tasks {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/topo/topo/internal/observe/metrics"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -16,8 +15,8 @@ const (
 	few, many, fewTries = 3, 20, 15
 	// manyDropped is the same for values that a rule drops, which is ordinary for most of them.
 	manyDropped = 1000
-	// streakStands is the least time, in seconds, for which a streak stays a finding once the input has stopped.
-	streakStands = 15 * 60
+	// minStreakFinding is the least time, in seconds, for which a streak stays a finding once the input has stopped.
+	minStreakFinding = 15 * 60
 )
 
 // failureWords has the causes that begin in the task that counts them. An outage is a finding of its own.
@@ -53,17 +52,15 @@ func (c *component) streak() (sum *topov1.Streak, hasWorked bool) {
 
 // checkStreak finds that every value of a component comes to nothing, and reports whether it has. It goes by the number
 // of values since the last success and not by a period, so it holds at any rate.
-func (e *examination) checkStreak(c *component) bool {
+func (e *analysis) checkStreak(c *component) bool {
 	s, hasWorked := c.streak()
 	values, quiet := s.GetDeadLettered()+s.GetLate(), c.quiet()
 	span := s.GetSeconds() - quiet // from the first of them to the last
 	var state topov1.HealthState
 	switch {
-	case c.isSpout() && c.explained, quiet > max(streakStands, 3*span/float64(max(values+s.GetDropped(), 2)-1)):
+	case c.isSpout() && c.explained, quiet > max(minStreakFinding, 3*span/float64(max(values+s.GetDropped(), 2)-1)):
 		return false
-	case values >= many, values >= few && (span >= leastSpan || !hasWorked):
-		state = unhealthy
-	case s.GetFailed() >= fewTries && (span >= leastSpan || !hasWorked):
+	case values >= many, (values >= few || s.GetFailed() >= fewTries) && (span >= minSpan || !hasWorked):
 		state = unhealthy
 	case s.GetDropped() >= manyDropped && span >= stalledAfter, s.GetDropped() >= many && !hasWorked:
 		state = degraded
@@ -71,21 +68,11 @@ func (e *examination) checkStreak(c *component) bool {
 		return false
 	}
 
-	var parts []string
-	for _, p := range []struct {
-		n     uint64
-		words string
-	}{{s.GetLate(), "late"}, {s.GetDeadLettered(), "dead-lettered"}, {s.GetDropped(), "dropped by its rules"}} {
-		if p.n > 0 {
-			parts = append(parts, Count(float64(p.n))+" "+p.words)
-		}
-	}
-	if s.GetFailed() > 0 {
-		parts = append(parts, Count(float64(s.GetFailed()))+" failed tries")
-	}
-	tally := " (" + strings.Join(parts, ", ") + " since its last success)"
+	counts := listCounts(labelledCount{s.GetLate(), "late"}, labelledCount{s.GetDeadLettered(), "dead-lettered"},
+		labelledCount{s.GetDropped(), "dropped by its rules"}, labelledCount{s.GetFailed(), "failed tries"})
+	tally := " (" + counts + " since its last success)"
 	if !hasWorked {
-		tally = " (" + strings.Join(parts, ", ") + ", and no success)"
+		tally = " (" + counts + ", and no success)"
 	}
 	switch {
 	case state == degraded:
@@ -102,16 +89,16 @@ func (e *examination) checkStreak(c *component) bool {
 }
 
 // lookAtFailures says where to learn why a task's values fail.
-func (e *examination) lookAtFailures(c *component, t task, deadLettered bool) string {
+func (e *analysis) lookAtFailures(c *component, t task, deadLettered bool) string {
 	if deadLettered {
-		return e.readLetters(c)
+		return e.readDeadLetters(c)
 	}
 	return e.readLog(t.worker)
 }
 
 // checkFailures finds that some of a component's tuples have gone wrong in the last seconds or, if it gets so few that
 // those say little, in the last minutes.
-func (e *examination) checkFailures(c *component) {
+func (e *analysis) checkFailures(c *component) {
 	var tuples uint64
 	for _, t := range c.tasks {
 		tuples += max(received(t.GetRecent()), t.GetRecent().GetEmitted())
@@ -122,7 +109,7 @@ func (e *examination) checkFailures(c *component) {
 }
 
 // findFailures reports whether at least so many tuples have gone wrong in a period, which is then a finding.
-func (e *examination) findFailures(c *component, period func(*topov1.TaskReport) *topov1.TaskReport, least uint64) bool {
+func (e *analysis) findFailures(c *component, period func(*topov1.TaskReport) *topov1.TaskReport, least uint64) bool {
 	failures, seconds := map[string]uint64{}, 0.0
 	var acked, failed, late uint64
 	var latest task
@@ -145,14 +132,12 @@ func (e *examination) findFailures(c *component, period func(*topov1.TaskReport)
 	if failed < least || least > 1 && (share < 0.1 || failed <= late) {
 		return false
 	}
-	var parts []string
+	var counts []labelledCount
 	for _, w := range failureWords {
-		if n := failures[w.cause]; n > 0 {
-			parts = append(parts, Count(float64(n))+" "+w.words)
-		}
+		counts = append(counts, labelledCount{failures[w.cause], w.words})
 	}
 	f := e.find(progressing, topov1.Cause_CAUSE_FAILING, c, fmt.Sprintf("%s of the tuples of %s went wrong in the last %s (%s)",
-		Percent(share), c.GetName(), Seconds(seconds), strings.Join(parts, ", ")), "")
+		Percent(share), c.GetName(), Seconds(seconds), listCounts(counts...)), "")
 	if failed == failures[metrics.Lost] { // which is how it recovers from a restart, and leaves no error
 		return true
 	}
@@ -166,12 +151,12 @@ func (e *examination) findFailures(c *component, period func(*topov1.TaskReport)
 
 // checkErrors finds a recent error that has failed no tuple, such as one from Next or Tick. A spout that is rebuilt
 // over and over would otherwise pass for idle.
-func (e *examination) checkErrors(c *component) {
+func (e *analysis) checkErrors(c *component) {
 	for _, t := range c.tasks {
 		ago := e.ago(t.GetLastErrorTime())
 		ofPastOutage := !t.GetLastErrorTime().AsTime().After(t.GetLastOutage().GetEnded().AsTime())
 		// A spout's back-off can be as long as the recent period.
-		stillDown := c.isSpout() && ago < leastSpan && ago <= t.GetQuietSeconds()
+		stillDown := c.isSpout() && ago < minSpan && ago <= t.GetQuietSeconds()
 		if ago >= metrics.Period(t.TaskReport) && !stillDown || ofPastOutage {
 			continue
 		}

@@ -6,7 +6,7 @@ import (
 )
 
 // loads has one for each component, even if that has not reported: a history must not take it for removed.
-func (e *examination) loads() (loads []*topov1.ComponentLoad) {
+func (e *analysis) loads() (loads []*topov1.ComponentLoad) {
 	byName := map[string]*topov1.ComponentLoad{}
 	for _, spec := range e.status.GetGraph().GetComponents() {
 		l := &topov1.ComponentLoad{Name: spec.GetName(), Tasks: map[uint32]*topov1.Load{}}
@@ -22,7 +22,7 @@ func (e *examination) loads() (loads []*topov1.ComponentLoad) {
 	return loads
 }
 
-func (e *examination) edges() (edges []*topov1.Edge) {
+func (e *analysis) edges() (edges []*topov1.Edge) {
 	for _, c := range e.components {
 		for i, in := range c.GetInputs() {
 			edge := &topov1.Edge{From: in.GetComponent(), Stream: in.GetStream(), To: c.GetName()}
@@ -38,7 +38,7 @@ func (e *examination) edges() (edges []*topov1.Edge) {
 	return edges
 }
 
-func (e *examination) oldest() *topov1.OldestPending {
+func (e *analysis) oldest() *topov1.OldestPending {
 	var spout *component
 	for _, c := range e.components {
 		if c.isSpout() && c.load.GetOldestSeconds() > 0 && (spout == nil || c.load.GetOldestSeconds() > spout.load.GetOldestSeconds()) {

@@ -54,9 +54,9 @@ func (b *below) add(other below) {
 
 // graph is a topology's components.
 type graph struct {
-	components []*component          // in the graph's order, without those that have not reported
-	byName     map[string]*component // with those
-	letterBolt *component            // a bolt that reads the dead letters, or nil
+	components     []*component          // in the graph's order, without those that have not reported
+	byName         map[string]*component // with those
+	deadLetterBolt *component            // a bolt that reads the dead letters, or nil
 }
 
 func graphOf(st *topov1.TopologyStatus) graph {
@@ -68,7 +68,7 @@ func graphOf(st *topov1.TopologyStatus) graph {
 			if sender := g.byName[in.GetComponent()]; sender != nil {
 				c.senders = append(c.senders, sender)
 			} else if in.GetComponent() == "" {
-				c.senders, g.letterBolt = append(c.senders, letters), c
+				c.senders, g.deadLetterBolt = append(c.senders, letters), c
 			}
 		}
 		g.byName[spec.GetName()], g.components = c, append(g.components, c)
@@ -85,7 +85,7 @@ func graphOf(st *topov1.TopologyStatus) graph {
 		}
 	}
 	for _, c := range g.components {
-		if c != g.letterBolt {
+		if c != g.deadLetterBolt {
 			c.below.add(letters.below)
 		}
 	}

@@ -2,7 +2,6 @@ package diagnosis
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/topo/topo/internal/observe/metrics"
@@ -17,14 +16,14 @@ const (
 )
 
 // checkLateValues says how many values have been late for a bolt's windows, and where they went.
-func (e *examination) checkLateValues(c *component) {
-	var late, lettered, dropped, all uint64
+func (e *analysis) checkLateValues(c *component) {
+	var late, deadLettered, dropped, all uint64
 	since := float64(lateLasts)
 	for _, t := range c.tasks {
 		counters := t.GetCounters()
 		all += received(t.TaskReport)
 		late += counters[metrics.LateValues]
-		lettered += counters[metrics.LateDeadLettered]
+		deadLettered += counters[metrics.LateDeadLettered]
 		dropped += counters[metrics.LateDropped]
 		if et := t.GetEventTime(); et != nil && et.SinceLateSeconds != nil {
 			since = min(since, et.GetSinceLateSeconds())
@@ -33,15 +32,8 @@ func (e *examination) checkLateValues(c *component) {
 	if since >= lateLasts {
 		return
 	}
-	var places []string
-	for _, p := range []struct {
-		n     uint64
-		place string
-	}{{lettered, "dead-lettered"}, {dropped, "dropped"}, {late - min(lettered+dropped, late), "sent on its stream of late values"}} {
-		if p.n > 0 {
-			places = append(places, Count(float64(p.n))+" "+p.place)
-		}
-	}
+	places := listCounts(labelledCount{deadLettered, "dead-lettered"}, labelledCount{dropped, "dropped"},
+		labelledCount{late - min(deadLettered+dropped, late), "sent on its stream of late values"})
 	values, when := "values", "just now"
 	if late == 1 {
 		values = "value"
@@ -50,17 +42,17 @@ func (e *examination) checkLateValues(c *component) {
 		when = Seconds(since) + " ago"
 	}
 	state := degraded
-	if lettered == 0 && float64(late) < fewLate*float64(all) {
+	if deadLettered == 0 && float64(late) < fewLate*float64(all) {
 		state = healthy
 	}
 	e.find(state, topov1.Cause_CAUSE_LATE_VALUES, c,
-		fmt.Sprintf("%s has had %s late %s (%s), the last %s", c.GetName(), Count(float64(late)), values, strings.Join(places, ", "), when),
+		fmt.Sprintf("%s has had %s late %s (%s), the last %s", c.GetName(), Count(float64(late)), values, places, when),
 		sentences("They are in no window.",
 			c.inCode("In the program, raise the delay of Watermarks if a partition is out of order, or IdleAfter if it has pauses.")))
 }
 
 // findAllLate says that event time has run ahead of all the values that a bolt gets.
-func (e *examination) findAllLate(c *component, tally string) {
+func (e *analysis) findAllLate(c *component, tally string) {
 	text := "every value is late for " + c.GetName() + tally
 	if at := c.eventTime.GetTime(); at != nil {
 		text += ": its event time is already " + at.AsTime().Format(time.RFC3339)

@@ -14,23 +14,23 @@ const (
 	often, mostly = 0.25, 0.5
 	// saturated is how busy a bolt must be to be a bottleneck, whether or not any task waits for it.
 	saturated = 0.85
-	// flatOut is how busy a bolt is that has no time left at all.
-	flatOut = 0.98
+	// fullyBusy is how busy a bolt is that has no time left at all.
+	fullyBusy = 0.98
 )
 
 const (
 	// skew is how many times the mean of the other tasks makes one stand out.
 	skew = 2
-	// leastPeriod is the seconds of figures that it takes to judge shares.
-	leastPeriod = 1
+	// minPeriod is the seconds of figures that it takes to judge shares.
+	minPeriod = 1
 	// farBehind is the lag, in seconds of reading, that commits and bursts do not explain.
 	farBehind = 30
 )
 
 // checkLimits finds what bounds the throughput of a topology whose workers all run.
-func (e *examination) checkLimits() {
+func (e *analysis) checkLimits() {
 	for _, c := range e.components {
-		if slices.ContainsFunc(c.tasks, func(t task) bool { return metrics.Period(t.TaskReport) < leastPeriod }) {
+		if slices.ContainsFunc(c.tasks, func(t task) bool { return metrics.Period(t.TaskReport) < minPeriod }) {
 			e.find(progressing, topov1.Cause_CAUSE_STARTING, nil, "it has only just started", "")
 			return
 		}
@@ -59,12 +59,12 @@ func (e *examination) checkLimits() {
 		}
 	}
 	e.checkBacklogs()
-	e.excuseBursts()
+	e.downgradeBursts()
 	e.checkHealth()
 }
 
 // explainBlocked finds the bolt that holds a component back, when none is busy all the time.
-func (e *examination) explainBlocked(sender *component) {
+func (e *analysis) explainBlocked(sender *component) {
 	if sender.below.busiest == nil || sender.explained || sender.below.busiest.stalled || sender.most((*topov1.Load).GetBlocked).load.GetBlocked() < often {
 		return
 	}
@@ -75,7 +75,7 @@ func (e *examination) explainBlocked(sender *component) {
 	}
 }
 
-func (e *examination) checkBolt(c *component) {
+func (e *analysis) checkBolt(c *component) {
 	hot, fullest := c.hottest(), c.most((*topov1.Load).GetFull)
 	switch {
 	case hot.load.GetBusy() >= saturated && !hot.restsBetweenCalls():
@@ -98,7 +98,7 @@ func (e *examination) checkBolt(c *component) {
 }
 
 // explainBusy says why a task has no time to spare: it is stuck, it has more than its share, or its work is slow.
-func (e *examination) explainBusy(c *component, hot task) {
+func (e *analysis) explainBusy(c *component, hot task) {
 	busy, in, oldest := hot.load.GetBusy(), hot.load.GetInRate(), hot.GetOldestSeconds()
 	oneCall := in == 0 && hot.load.GetAckRate() == 0 && oldest >= max(stuckAfter, saturated*metrics.Period(hot.TaskReport))
 	if oneCall && !c.isUsual(hot, oldest) {
@@ -110,9 +110,9 @@ func (e *examination) explainBusy(c *component, hot task) {
 	others := float64(max(len(c.tasks)-1, 1))
 	othersBusy := (c.load.GetBusy()*float64(len(c.tasks)) - busy) / others
 	const uneven = "More tasks will not help until its input is spread more evenly."
-	alone := len(c.tasks) > 1 && busy >= skew*othersBusy
+	standsOut := len(c.tasks) > 1 && busy >= skew*othersBusy
 	switch {
-	case alone && in > 0 && in >= skew*(c.load.GetInRate()-in)/others:
+	case standsOut && in > 0 && in >= skew*(c.load.GetInRate()-in)/others:
 		f.Text = fmt.Sprintf("%s is the bottleneck: it gets %s of the tuples of %d tasks, and is %s busy while the others are %s",
 			c.blame(f, hot), Percent(in/c.load.GetInRate()), len(c.tasks), Percent(busy), Percent(othersBusy))
 		f.Advice = sentences(uneven, c.inCode("In the program, use a grouping that spreads its input."))
@@ -120,7 +120,7 @@ func (e *examination) explainBusy(c *component, hot task) {
 			f.Cause, f.Text = topov1.Cause_CAUSE_SKEWED_KEY, "a key is skewed, so "+f.GetText()
 			f.Advice = sentences(uneven, c.inCode("In the program, choose a finer key, or use PartialKey and merge the results."))
 		}
-	case alone:
+	case standsOut:
 		f.Text = fmt.Sprintf("%s is the bottleneck: %s busy while the other tasks are %s, %s",
 			c.blame(f, hot), Percent(busy), Percent(othersBusy), cost(hot))
 		f.Advice = "Its tuples cost more than the others', or its host is slower."
@@ -136,6 +136,7 @@ func (e *examination) explainBusy(c *component, hot task) {
 	}
 }
 
+// isKeyed reports whether an input's grouping chooses the task from the value, and so can be skewed.
 func isKeyed(in *topov1.Input) bool {
 	switch in.GetGrouping() {
 	case topov1.Grouping_GROUPING_FIELDS, topov1.Grouping_GROUPING_PARTIAL_KEY,
@@ -165,7 +166,7 @@ func cost(t task) string {
 
 // checkReading finds a spout's task that is free to read and has a backlog, but has long read nothing. Only the backlog
 // tells a Next that hangs from one that has nothing to read. Each task is judged alone, since the others may read on.
-func (e *examination) checkReading(c *component) {
+func (e *analysis) checkReading(c *component) {
 	var hung []task
 	for _, t := range c.tasks {
 		if t.GetQuietSeconds() > farBehind && t.load.GetIdle() >= mostly && !t.GetFinished() && e.oldBacklog(c.only(t)) != "" {
@@ -175,11 +176,9 @@ func (e *examination) checkReading(c *component) {
 	if len(hung) == 0 {
 		return
 	}
-	t, where := hung[0], ""
-	if !e.standalone() {
-		where = "see where it waits with " + e.goroutines(t)
-	}
-	f := e.find(unhealthy, topov1.Cause_CAUSE_SLOW_SOURCE, c, "", sentences(either("look at its source and the link to it", where),
+	t := hung[0]
+	f := e.find(unhealthy, topov1.Cause_CAUSE_SLOW_SOURCE, c, "", sentences(
+		either("look at its source and the link to it", e.onCluster("see where it waits with "+e.goroutines(t))),
 		c.inCode("If its Next hangs, give what that waits for a time limit in the program.")))
 	who, of := c.GetName(), c
 	if len(hung) < len(c.tasks) {
@@ -191,7 +190,7 @@ func (e *examination) checkReading(c *component) {
 }
 
 // checkSpout judges a spout that no bolt holds back. If stalling is set, a finding on event time has named its backlog.
-func (e *examination) checkSpout(c *component, stalling bool) {
+func (e *analysis) checkSpout(c *component, stalling bool) {
 	fullest, held := c.most((*topov1.Load).GetFull), c.most((*topov1.Load).GetBlocked)
 	quiet, finished := c.quiet(), !slices.ContainsFunc(c.tasks, func(t task) bool { return !t.GetFinished() })
 	name, rate, lag, backlog := c.GetName(), c.load.GetInRate(), c.load.GetLag(), c.backlog()
@@ -211,11 +210,11 @@ func (e *examination) checkSpout(c *component, stalling bool) {
 		e.find(healthy, topov1.Cause_CAUSE_IDLE_SOURCE, c, name+" has reached the end of its input", "")
 	case rate > 0 && lag > rate*e.lagAllowed():
 		e.find(degraded, topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s is the bottleneck: it reads %s a second and is %s behind, "+
-			"though nothing holds it back", name, Count(rate), Count(lag)), e.speedUpSpout(c))
+			"though nothing holds it back", name, Count(rate), Count(lag)), e.slowSpoutAdvice(c))
 	case backlog != "" && stalling:
 	case rate > 0 && backlog != "":
 		e.find(degraded, topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s is behind: it reads %s a second and nothing holds it back, but %s",
-			name, Count(rate), backlog), e.speedUpSpout(c))
+			name, Count(rate), backlog), e.slowSpoutAdvice(c))
 	case rate > 0:
 	case backlog != "":
 		e.find(degraded, topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s has read nothing for %s, though %s",
@@ -229,8 +228,8 @@ func (e *examination) checkSpout(c *component, stalling bool) {
 }
 
 // lagAllowed is farBehind, and the time since the last checkpoint, before which a source's position does not move.
-func (e *examination) lagAllowed() float64 {
-	if last := e.ownCheckpoints().GetLast(); last != nil {
+func (e *analysis) lagAllowed() float64 {
+	if last := e.checkpointReport().GetLast(); last != nil {
 		return farBehind + e.ago(last)
 	}
 	return farBehind
@@ -249,7 +248,7 @@ func (c *component) slack() string {
 }
 
 // checkHealth says that all is well, if tuples flow and at worst some source is idle.
-func (e *examination) checkHealth() {
+func (e *analysis) checkHealth() {
 	if slices.ContainsFunc(e.findings, func(f *topov1.Finding) bool { return f.GetCause() != topov1.Cause_CAUSE_IDLE_SOURCE }) {
 		return
 	}

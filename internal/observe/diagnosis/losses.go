@@ -46,13 +46,13 @@ var lossWords = map[string]struct{ text, advice string }{
 
 // checkLosses adds what the workers have counted to the status's record, and finds the losses that nobody has
 // acknowledged. No retry makes up for those, so they do not end with time.
-func (e *examination) checkLosses() {
-	var news []*topov1.Loss
+func (e *analysis) checkLosses() {
+	var updates []*topov1.Loss
 	for _, w := range e.status.GetWorkers() {
 		counted, _ := losses.Tally(w.GetLosses(), w.GetEpoch(), w.GetReport(), nil)
-		news = append(news, counted...)
+		updates = append(updates, counted...)
 	}
-	if all, grown := losses.Merge(e.status.GetRecord().GetLosses(), news); grown {
+	if all, grown := losses.Merge(e.status.GetRecord().GetLosses(), updates); grown {
 		record := cmp.Or(proto.CloneOf(e.status.GetRecord()), &topov1.HealthRecord{})
 		record.Losses = all
 		e.status.Record = record
@@ -79,7 +79,7 @@ func (e *examination) checkLosses() {
 }
 
 // outageAdvice says what a sink's outage puts at risk.
-func (e *examination) outageAdvice() string {
+func (e *analysis) outageAdvice() string {
 	var spouts []string
 	for _, c := range e.components {
 		if slices.ContainsFunc(c.tasks, task.GetCannotReplay) {
@@ -90,5 +90,5 @@ func (e *examination) outageAdvice() string {
 		return "Fix what it writes to. Nothing is lost meanwhile, and it goes on by itself."
 	}
 	return "Fix what it writes to, and it goes on by itself. Until then a kill, a rebalance, an upgrade or any other stop " +
-		"loses what is unacked, since " + some(spouts) + " cannot replay."
+		"loses what is unacked, since " + listFew(spouts) + " cannot replay."
 }

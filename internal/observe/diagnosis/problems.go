@@ -9,21 +9,21 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-func (e *examination) lasted(p *topov1.Problem) string {
+func (e *analysis) lasted(p *topov1.Problem) string {
 	return Seconds(e.ago(p.GetSince()))
 }
 
-func (e *examination) problemText(who string, p *topov1.Problem) string {
+func (e *analysis) problemText(who string, p *topov1.Problem) string {
 	return fmt.Sprintf("%s has had a problem for %s (%s)", who, e.lasted(p), p.GetSubject())
 }
 
-// complaint is a problem, and the task that has it.
-type complaint struct {
+// taskProblem is a problem, and the task that has it.
+type taskProblem struct {
 	*topov1.Problem
 	task task
 }
 
-func (c complaint) cause(spout bool) topov1.Cause {
+func (c taskProblem) cause(spout bool) topov1.Cause {
 	switch {
 	case c.GetOutage() && spout:
 		return topov1.Cause_CAUSE_SOURCE_OUTAGE
@@ -36,21 +36,21 @@ func (c complaint) cause(spout bool) topov1.Cause {
 }
 
 // checkProblems makes one finding for each kind of problem that a component has, from the oldest of that kind.
-func (e *examination) checkProblems(c *component) {
-	byCause := map[topov1.Cause][]complaint{}
+func (e *analysis) checkProblems(c *component) {
+	byCause := map[topov1.Cause][]taskProblem{}
 	for _, t := range c.tasks {
 		for _, p := range t.GetProblems() {
-			cause := complaint{p, t}.cause(c.isSpout())
-			byCause[cause] = append(byCause[cause], complaint{p, t})
+			cause := taskProblem{p, t}.cause(c.isSpout())
+			byCause[cause] = append(byCause[cause], taskProblem{p, t})
 		}
 	}
 	for cause, all := range byCause {
-		slices.SortStableFunc(all, func(a, b complaint) int { return a.GetSince().AsTime().Compare(b.GetSince().AsTime()) })
+		slices.SortStableFunc(all, func(a, b taskProblem) int { return a.GetSince().AsTime().Compare(b.GetSince().AsTime()) })
 		first := all[0]
 		f := e.find(unhealthy, cause, c, "", "")
 		f.Error = first.GetError()
 		who := c.GetName()
-		if !slices.ContainsFunc(all, func(other complaint) bool { return other.task != first.task }) {
+		if !slices.ContainsFunc(all, func(other taskProblem) bool { return other.task != first.task }) {
 			who = c.blame(f, first.task)
 		}
 		switch cause {
@@ -62,12 +62,12 @@ func (e *examination) checkProblems(c *component) {
 			f.Text = fmt.Sprintf("%s has not reached its source for %s", who, e.lasted(first.Problem))
 			f.Advice = "Fix what it reads from. It goes on by itself."
 		case topov1.Cause_CAUSE_STUCK:
-			f.Text, f.Advice = who+" is stuck", e.unstick(c, first.task)
+			f.Text, f.Advice = who+" is stuck", e.stuckAdvice(c, first.task)
 		default:
 			f.Text = e.problemText(who, first.Problem)
 		}
 		stops := func(subject string) bool {
-			return slices.ContainsFunc(all, func(p complaint) bool { return p.GetSubject() == subject })
+			return slices.ContainsFunc(all, func(p taskProblem) bool { return p.GetSubject() == subject })
 		}
 		switch {
 		case cause != topov1.Cause_CAUSE_PROBLEM || stops(metrics.SubjectStart):
@@ -86,7 +86,7 @@ func (e *examination) checkProblems(c *component) {
 const stuckAfter = 5
 
 // checkCalls finds a call that does not return, well before the worker reports that as a problem with its stack.
-func (e *examination) checkCalls(c *component) {
+func (e *analysis) checkCalls(c *component) {
 	if c.stalled {
 		return
 	}
@@ -96,7 +96,7 @@ func (e *examination) checkCalls(c *component) {
 		return
 	}
 	// A factory may be slow, and so may the snapshot of a large state.
-	if !hasInput && (int(e.running) < len(e.status.GetWorkers()) || e.ownCheckpoints().GetRunningSeconds() >= seconds) {
+	if !hasInput && (int(e.running) < len(e.status.GetWorkers()) || e.checkpointReport().GetRunningSeconds() >= seconds) {
 		return
 	}
 	e.findStuck(c, t, seconds, hasInput)
@@ -121,7 +121,7 @@ func (c *component) calls() (all metrics.Histogram) {
 	return all
 }
 
-func (e *examination) findStuck(c *component, t task, seconds float64, hasInput bool) {
+func (e *analysis) findStuck(c *component, t task, seconds float64, hasInput bool) {
 	c.stall()
 	// Nothing says yet how long its calls take. If this one hangs, the worker soon reports that as a problem.
 	if calls := c.calls(); hasInput && calls.Count() == 0 && t.waiting() == 0 && seconds < lasting {
@@ -129,14 +129,14 @@ func (e *examination) findStuck(c *component, t task, seconds float64, hasInput 
 		f.Text = fmt.Sprintf("%s has been busy with its first input for %s", c.blame(f, t), Seconds(seconds))
 		return
 	}
-	f := e.find(unhealthy, topov1.Cause_CAUSE_STUCK, c, "", e.unstick(c, t))
+	f := e.find(unhealthy, topov1.Cause_CAUSE_STUCK, c, "", e.stuckAdvice(c, t))
 	f.Text = fmt.Sprintf("%s is stuck: one of its calls has not returned for %s", c.blame(f, t), Seconds(seconds))
 	if hasInput {
 		f.Text = fmt.Sprintf("%s is the bottleneck: it has been busy with one input for %s", c.blame(f, t), Seconds(seconds))
 	}
 }
 
-func (e *examination) unstick(c *component, t task) string {
+func (e *analysis) stuckAdvice(c *component, t task) string {
 	look := e.readLog(t.worker) + " for the call's stack, which comes after 30 s"
 	if !e.standalone() {
 		look = "see where it waits with " + e.goroutines(t)
@@ -145,7 +145,7 @@ func (e *examination) unstick(c *component, t task) string {
 }
 
 // destinations names what the outages are of, after a space, unless their subjects say nothing.
-func destinations(outages []complaint) string {
+func destinations(outages []taskProblem) string {
 	var names []string
 	for _, p := range outages {
 		name := p.GetSubject()
@@ -159,5 +159,5 @@ func destinations(outages []complaint) string {
 	if len(names) == 0 {
 		return ""
 	}
-	return " " + some(slices.Compact(slices.Sorted(slices.Values(names))))
+	return " " + listFew(slices.Compact(slices.Sorted(slices.Values(names))))
 }

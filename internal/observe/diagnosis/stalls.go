@@ -70,7 +70,7 @@ var stallAdvice = map[topov1.HoldReason]struct{ any, inCode string }{
 
 // checkStalls finds the bolts whose windows or timers wait for event time. It names each holder once. It returns the
 // names of the spouts whose backlog is the cause.
-func (e *examination) checkStalls() (stalling map[string]bool) {
+func (e *analysis) checkStalls() (stalling map[string]bool) {
 	named, stalling := map[*topov1.EventTimeHolder]bool{}, map[string]bool{}
 	for _, c := range e.components {
 		t, h := c.eventTime, c.eventTime.GetHolder()
@@ -117,13 +117,13 @@ func lead(t *topov1.EventTime) float64 {
 }
 
 // heldUp reports whether back-pressure explains why a bolt's event time waits for its holder.
-func (e *examination) heldUp(c *component) bool {
+func (e *analysis) heldUp(c *component) bool {
 	holder := e.byName[c.eventTime.GetHolder().GetComponent()]
 	return holder != nil && holder.explained
 }
 
 // isFrozen reports whether a bolt keeps getting values whose times do not advance.
-func (e *examination) isFrozen(c *component) bool {
+func (e *analysis) isFrozen(c *component) bool {
 	t := c.eventTime
 	var values, recent uint64
 	longest := 0.0
@@ -148,9 +148,9 @@ func (e *examination) isFrozen(c *component) bool {
 }
 
 // isLeftBehind reports whether a bolt's event time moves, but with a partition that stays far behind the others.
-func (e *examination) isLeftBehind(c *component) bool {
+func (e *analysis) isLeftBehind(c *component) bool {
 	t, first := c.eventTime, c.tasks[0]
-	if t.GetTime() == nil || lead(t) < farBehindOthers || metrics.Span(first.GetMinutes()) < leastTrend || e.heldUp(c) ||
+	if t.GetTime() == nil || lead(t) < farBehindOthers || metrics.Span(first.GetMinutes()) < minTrend || e.heldUp(c) ||
 		t.GetHolder().GetPartition() == "" || t.GetStillSeconds() >= stalledAfter {
 		return false
 	}
@@ -164,7 +164,7 @@ func (e *examination) isLeftBehind(c *component) bool {
 }
 
 // isStalled reports whether a bolt's event time stands still for another cause than back-pressure or a lack of input.
-func (e *examination) isStalled(c *component) bool {
+func (e *analysis) isStalled(c *component) bool {
 	t := c.eventTime
 	if min(t.GetStillSeconds(), t.GetHolder().GetHoldingSeconds()) < stalledAfter || stallAdvice[t.GetHolder().GetReason()].any == "" {
 		return false

@@ -38,7 +38,7 @@ func Percent(share float64) string {
 // Count writes an amount in whole numbers, but for a small one.
 func Count(n float64) string {
 	if n < 10 {
-		return twoDigits(n)
+		return strconv.FormatFloat(n, 'g', 2, 64)
 	}
 	return humanize.Commaf(math.Round(n))
 }
@@ -65,10 +65,24 @@ func Seconds(s float64) string {
 	return Count(s/(365.25*day)) + " years"
 }
 
-func twoDigits(n float64) string { return strconv.FormatFloat(n, 'g', 2, 64) }
+type labelledCount struct {
+	n     uint64
+	label string
+}
+
+// listCounts formats the counts that are not zero, as in "3 late, 1 dropped".
+func listCounts(counts ...labelledCount) string {
+	var parts []string
+	for _, c := range counts {
+		if c.n > 0 {
+			parts = append(parts, Count(float64(c.n))+" "+c.label)
+		}
+	}
+	return strings.Join(parts, ", ")
+}
 
 // some lists the first few of the names.
-func some(names []string) string {
+func listFew(names []string) string {
 	const few = 3
 	if len(names) > few {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)

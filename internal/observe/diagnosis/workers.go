@@ -67,7 +67,7 @@ func WorkerState(w *topov1.WorkerStatus) string {
 }
 
 // checkWorkers gives each worker its health. It reports whether all are running, and none has been told to finish.
-func (e *examination) checkWorkers() (whole bool) {
+func (e *analysis) checkWorkers() (whole bool) {
 	workers := e.status.GetWorkers()
 	for _, w := range slices.Concat(workers, e.status.GetStaged()) {
 		w.Health = &topov1.Health{State: progressing, Cause: topov1.Cause_CAUSE_STARTING, Text: WorkerState(w)}
@@ -79,7 +79,7 @@ func (e *examination) checkWorkers() (whole bool) {
 		}
 	}
 	if len(waitedFor) > 0 {
-		e.find(progressing, topov1.Cause_CAUSE_STARTING, nil, "it is starting, and waits for "+some(waitedFor), "")
+		e.find(progressing, topov1.Cause_CAUSE_STARTING, nil, "it is starting, and waits for "+listFew(waitedFor), "")
 	}
 	e.checkDeaths()
 	for _, w := range workers {
@@ -89,12 +89,12 @@ func (e *examination) checkWorkers() (whole bool) {
 }
 
 // ending reports whether the workers have been told to finish.
-func (e *examination) ending() bool {
+func (e *analysis) ending() bool {
 	return e.status.GetKilling() || e.status.GetAssignment().GetRetire() != nil
 }
 
 // checkWorker finds a worker that is down. It reports whether the worker is starting instead.
-func (e *examination) checkWorker(w *topov1.WorkerStatus) (isStarting bool) {
+func (e *analysis) checkWorker(w *topov1.WorkerStatus) (isStarting bool) {
 	down := func(state topov1.HealthState, words, advice string) *topov1.Finding {
 		w.Health.State, w.Health.Cause = state, topov1.Cause_CAUSE_WORKER_DOWN
 		f := e.find(state, topov1.Cause_CAUSE_WORKER_DOWN, nil, fmt.Sprintf("worker %d, on %s, %s", w.GetIndex(), w.GetHost(), words), advice)
@@ -106,7 +106,7 @@ func (e *examination) checkWorker(w *topov1.WorkerStatus) (isStarting bool) {
 	if state == starting && !w.GetFresh() && w.GetReport().GetStarted() != nil && e.ago(w.GetReport().GetStarted()) > answerWithin {
 		state, w.Health.Text = notAnswering, notAnswering
 	}
-	if hasOnlyHung(w, state) {
+	if lastStartHung(w, state) {
 		f := down(unhealthy, "has not started: it hung, and was killed "+Seconds(e.ago(exit.GetTime()))+" ago",
 			sentences(either(e.readLog(w.GetIndex())+" for where it waited", e.rollBack()),
 				"If it is only slow, wait: each start gets longer."))
@@ -149,14 +149,14 @@ func (e *examination) checkWorker(w *topov1.WorkerStatus) (isStarting bool) {
 	return false
 }
 
-// hasOnlyHung reports whether a worker's last start hung, and the next has yet to succeed.
-func hasOnlyHung(w *topov1.WorkerStatus, state string) bool {
+// lastStartHung reports whether a worker's last start hung, and the next has yet to succeed.
+func lastStartHung(w *topov1.WorkerStatus, state string) bool {
 	unheard := w.GetAdopted() && w.GetReport() == nil // it may have run ever since
 	return w.GetLastExit().GetStartTimeout() && (state == restarting || state == preparing || state == starting) && !unheard
 }
 
 // startingFor returns the seconds for which a worker has been starting, or 0 if that is not known.
-func (e *examination) startingFor(w *topov1.WorkerStatus) float64 {
+func (e *analysis) startingFor(w *topov1.WorkerStatus) float64 {
 	seconds := math.Inf(1)
 	for _, t := range []*timestamppb.Timestamp{e.status.GetAssignment().GetSince(), w.GetLastExit().GetTime(), w.GetReport().GetStarted()} {
 		if t != nil {
@@ -171,7 +171,7 @@ func (e *examination) startingFor(w *topov1.WorkerStatus) float64 {
 }
 
 // checkWorkerProblems finds the standing problems of a worker as a whole.
-func (e *examination) checkWorkerProblems(w *topov1.WorkerStatus) {
+func (e *analysis) checkWorkerProblems(w *topov1.WorkerStatus) {
 	if !w.GetFresh() {
 		return
 	}
@@ -188,7 +188,7 @@ func (e *examination) checkWorkerProblems(w *topov1.WorkerStatus) {
 		case slices.Contains(checkpointSubjects, p.GetSubject()): // which checkCheckpoints sees to
 			continue
 		case p.GetSubject() == metrics.SubjectCrashLoop:
-			f = e.findSearch(w)
+			f = e.findPoisonSearch(w)
 		case peer == nil:
 			f = e.find(degraded, topov1.Cause_CAUSE_PROBLEM, nil, e.problemText(who, p), "")
 		case e.ending() || WorkerState(peer) != running: // which is a finding of its own
@@ -205,7 +205,7 @@ func (e *examination) checkWorkerProblems(w *topov1.WorkerStatus) {
 }
 
 // peerOf returns the worker that a problem is about, or nil if it is about something else.
-func (e *examination) peerOf(p *topov1.Problem) *topov1.WorkerStatus {
+func (e *analysis) peerOf(p *topov1.Problem) *topov1.WorkerStatus {
 	var index uint
 	if _, err := fmt.Sscanf(p.GetSubject(), "worker %d", &index); err != nil || index >= uint(len(e.status.GetWorkers())) {
 		return nil

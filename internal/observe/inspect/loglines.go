@@ -84,7 +84,7 @@ func (s *lineScanner) newLine(text string) *topov1.LogLine {
 }
 
 // date gives a time to the lines that have none.
-func date(lines []*topov1.LogLine, at time.Time) {
+func fillTimes(lines []*topov1.LogLine, at time.Time) {
 	for _, line := range lines {
 		if line.GetTime() == nil {
 			line.Time = timestamppb.New(at)

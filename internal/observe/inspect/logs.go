@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	partBytes = 256 << 10
-	lookEvery = 200 * time.Millisecond
+	partBytes    = 256 << 10
+	pollInterval = 200 * time.Millisecond
 )
 
 // Logs is the folder of one topology's logs on one host.
@@ -57,7 +57,7 @@ func (l Logs) Read(ctx context.Context, req *topov1.LogsRequest, send func(*topo
 			}
 			behind = behind || more
 		}
-		if ctx.Err() != nil || !behind && (!req.GetFollow() || !wait.Sleep(ctx, lookEvery)) {
+		if ctx.Err() != nil || !behind && (!req.GetFollow() || !wait.Sleep(ctx, pollInterval)) {
 			return nil
 		}
 	}
@@ -116,7 +116,7 @@ func (r *logReader) read(ctx context.Context, past bool) (more bool, _ error) {
 	if err != nil || found && s.position == start {
 		return false, err
 	}
-	date(part.GetLines(), cmp.Or(s.first, text.modified()))
+	fillTimes(part.GetLines(), cmp.Or(s.first, text.modified()))
 	return s.position >= start+partBytes, r.sendWithMark(part, text, s)
 }
 
@@ -146,7 +146,7 @@ func (r *logReader) readPast(ctx context.Context, text logText, s *lineScanner) 
 	if err != nil {
 		return err
 	}
-	date(lines, cmp.Or(s.first, text.modified()))
+	fillTimes(lines, cmp.Or(s.first, text.modified()))
 	if since := r.req.GetSince(); since != nil {
 		from := since.AsTime().Truncate(time.Second) // as the lines' times may be
 		lines = slices.DeleteFunc(lines, func(l *topov1.LogLine) bool { return l.GetTime().AsTime().Before(from) })

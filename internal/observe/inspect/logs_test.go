@@ -130,7 +130,7 @@ func TestFollowing(t *testing.T) {
 		after := func(file string, mode int, text string, want ...string) {
 			t.Helper()
 			f.write(file, mode, text)
-			time.Sleep(lookEvery)
+			time.Sleep(pollInterval)
 			synctest.Wait()
 			f.expect(want...)
 		}

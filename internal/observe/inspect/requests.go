@@ -74,10 +74,9 @@ func SettleTap(req *topov1.TapRequest, graph *topov1.Graph) error {
 
 // CheckLogs refuses a request that makes no sense. The name of one that passes is safe as that of a folder.
 func CheckLogs(req *topov1.LogsRequest) error {
-	if req.GetTail() > MaxTail {
-		return fmt.Errorf("at most %d past lines can be given; `topo status -o json` names the files", MaxTail)
-	}
 	switch {
+	case req.GetTail() > MaxTail:
+		return fmt.Errorf("at most %d past lines can be given; `topo status -o json` names the files", MaxTail)
 	case len(req.GetSearch()) > maxSearchBytes:
 		return fmt.Errorf("the text to search for may have at most %d bytes", maxSearchBytes)
 	case strings.ContainsAny(req.GetSearch(), "\r\n"):
@@ -133,12 +132,12 @@ func SettleProfile(req *topov1.ProfileRequest) (err error) {
 	return err
 }
 
-func settleDuration(what string, d *durationpb.Duration, usual, limit time.Duration) (*durationpb.Duration, error) {
+func settleDuration(subject string, d *durationpb.Duration, usual, limit time.Duration) (*durationpb.Duration, error) {
 	if d == nil {
 		return durationpb.New(usual), nil
 	}
 	if d.AsDuration() <= 0 || d.AsDuration() > limit {
-		return d, fmt.Errorf("%s must last more than 0s and at most %v", what, limit)
+		return d, fmt.Errorf("%s must last more than 0s and at most %v", subject, limit)
 	}
 	return d, nil
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/encoding/stored"
 	"github.com/topo/topo/internal/observe/tap"
 	"github.com/topo/topo/internal/rpc/privatepb"
@@ -20,8 +21,8 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// attendAgainAfter is the pause after a stream that brought no question.
-const attendAgainAfter = time.Second
+// attendRetryDelay is the pause after a stream that brought no question.
+const attendRetryDelay = time.Second
 
 // Worker is the part of a worker that can be looked into. Its zero value is ready.
 type Worker struct {
@@ -44,14 +45,11 @@ func (w *Worker) Attend(ctx context.Context, supervisor privatepb.InspectedClien
 		if err == nil {
 			q, err = stream.Recv()
 		}
-		if err == nil {
-			answering.Go(func() { w.serve(stream, q) })
+		if err != nil {
+			wait.Sleep(ctx, attendRetryDelay)
 			continue
 		}
-		select {
-		case <-time.After(attendAgainAfter):
-		case <-ctx.Done():
-		}
+		answering.Go(func() { w.serve(stream, q) })
 	}
 }
 
@@ -118,10 +116,8 @@ func takeProfile(ctx context.Context, req *topov1.ProfileRequest, into *bytes.Bu
 		return err
 	}
 	defer pprof.StopCPUProfile()
-	select {
-	case <-time.After(req.GetDuration().AsDuration()):
-		return nil
-	case <-ctx.Done():
+	if !wait.Sleep(ctx, req.GetDuration().AsDuration()) {
 		return ctx.Err()
 	}
+	return nil
 }

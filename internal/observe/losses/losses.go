@@ -37,11 +37,7 @@ func Tally(known []*topov1.Loss, epoch uint64, report *topov1.WorkerReport, now 
 	}
 	all, grown := slices.Clone(known), false
 	for _, k := range order {
-		i := slices.IndexFunc(all, func(l *topov1.Loss) bool { return l.GetComponent() == k.component && l.GetCounter() == k.counter })
-		if i < 0 {
-			i = len(all)
-			all = append(all, &topov1.Loss{Component: k.component, Counter: k.counter, Epoch: epoch, FirstProcess: report.GetStarted()})
-		}
+		i := entry(&all, &topov1.Loss{Component: k.component, Counter: k.counter, Epoch: epoch, FirstProcess: report.GetStarted()})
 		var tallied uint64
 		if proto.Equal(all[i].GetLastProcess(), report.GetStarted()) {
 			tallied = all[i].GetLastCount()
@@ -57,7 +53,18 @@ func Tally(known []*topov1.Loss, epoch uint64, report *topov1.WorkerReport, now 
 	return all, grown
 }
 
-// key tells one loss from another.
+// entry returns the index of the loss that has the component and the counter of blank. It appends blank if there is none.
+func entry(all *[]*topov1.Loss, blank *topov1.Loss) int {
+	for i, l := range *all {
+		if l.GetComponent() == blank.GetComponent() && l.GetCounter() == blank.GetCounter() {
+			return i
+		}
+	}
+	*all = append(*all, blank)
+	return len(*all) - 1
+}
+
+// key identifies a loss.
 type key struct {
 	component, counter string
 	epoch              uint64
@@ -68,9 +75,9 @@ func keyOf(l *topov1.Loss) key {
 	return key{l.GetComponent(), l.GetCounter(), l.GetEpoch(), l.GetFirstProcess().AsTime().UnixNano()}
 }
 
-// Record returns a copy of t whose record has the news, or nil if they add nothing.
-func Record(t *privatepb.Topology, news []*topov1.Loss) *privatepb.Topology {
-	all, grown := Merge(t.GetRecord().GetLosses(), news)
+// Record returns a copy of t whose record has the updates, or nil if they add nothing.
+func Record(t *privatepb.Topology, updates []*topov1.Loss) *privatepb.Topology {
+	all, grown := Merge(t.GetRecord().GetLosses(), updates)
 	if !grown {
 		return nil
 	}
@@ -80,17 +87,17 @@ func Record(t *privatepb.Topology, news []*topov1.Loss) *privatepb.Topology {
 	return t
 }
 
-// Merge returns a topology's losses with the news, and whether those add anything. Of two accounts of one loss it
+// Merge returns a topology's losses with the updates, and whether those add anything. Of two accounts of one loss it
 // takes the higher count, and the higher acknowledged count.
-func Merge(known, news []*topov1.Loss) ([]*topov1.Loss, bool) {
-	if len(news) == 0 {
+func Merge(known, updates []*topov1.Loss) ([]*topov1.Loss, bool) {
+	if len(updates) == 0 {
 		return known, false
 	}
 	all, places, grown := slices.Clone(known), map[key]int{}, false
 	for i, l := range known {
 		places[keyOf(l)] = i
 	}
-	for _, l := range news {
+	for _, l := range updates {
 		i, found := places[keyOf(l)]
 		if !found {
 			places[keyOf(l)] = len(all)
@@ -114,13 +121,13 @@ func Merge(known, news []*topov1.Loss) ([]*topov1.Loss, bool) {
 // Acknowledge returns a topology's losses, with those that an operator has seen acknowledged as far as they had grown
 // then. It forgets those of epochs before the given one that are wholly acknowledged, since no worker reports them again.
 func Acknowledge(known, seen []*topov1.Loss, epoch uint64) []*topov1.Loss {
-	var news []*topov1.Loss
+	var updates []*topov1.Loss
 	for _, l := range seen {
 		l = proto.CloneOf(l)
 		l.Acknowledged = l.GetCount()
-		news = append(news, l)
+		updates = append(updates, l)
 	}
-	all, _ := Merge(known, news)
+	all, _ := Merge(known, updates)
 	return slices.DeleteFunc(slices.Clone(all), func(l *topov1.Loss) bool { return l.GetEpoch() < epoch && Open(l) == 0 })
 }
 

@@ -50,11 +50,7 @@ func AtExit(known []*topov1.Loss, epoch uint64, spouts []string, last *topov1.Wo
 			}
 			counter, count = metrics.UnackedUnknown, 1
 		}
-		i := slices.IndexFunc(all, func(l *topov1.Loss) bool { return l.GetComponent() == spout && l.GetCounter() == counter })
-		if i < 0 {
-			i = len(all)
-			all = append(all, &topov1.Loss{Component: spout, Counter: counter, Epoch: epoch, FirstProcess: now})
-		}
+		i := entry(&all, &topov1.Loss{Component: spout, Counter: counter, Epoch: epoch, FirstProcess: now})
 		l := proto.CloneOf(all[i])
 		l.Count, l.Time = l.GetCount()+count, now
 		all[i] = l
