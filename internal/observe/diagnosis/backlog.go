@@ -8,22 +8,22 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// A spout that keeps up has some records on their way at any moment: those of inTransit seconds, and fewRecords more.
-// For one that counts bytes, fewBytes are no backlog.
+// Even a spout that keeps up has records in transit: inTransit seconds' worth, plus fewRecords. For a spout that
+// measures its backlog in bytes, up to fewBytes do not count as a backlog.
 const inTransit, fewRecords, fewBytes = 2, 10, 1 << 20
 
 // These are in seconds.
 const (
-	// minSpan is longer than the period of any recent figures.
+	// minSpan is longer than the period that a report's recent figures can cover.
 	minSpan = 12
-	// minTrend is how long a backlog must have been followed to say that it grows.
+	// minTrend is how long a backlog must have been observed before it is said to grow.
 	minTrend = 25
-	// longCatchUp is how long catching up may take before it is worth saying what limits its pace.
+	// longCatchUp is how long catching up may take before its bottleneck is worth reporting.
 	longCatchUp = 15 * 60
 )
 
-// backlog says in words what a spout knows that it has yet to read, or returns "". The lag cannot tell that, since it
-// also counts the records that have been read and wait for a commit.
+// backlog describes the input that a spout knows it has not read yet, or returns "". It does not use the lag, which
+// also counts records that have been read and await a commit.
 func (c *component) backlog() string {
 	if b := c.trend(); b.gauge == metrics.Unread && b.amount > c.allowedUnread() {
 		return "its source has " + Count(b.amount) + " unread"
@@ -37,8 +37,8 @@ func (c *component) backlog() string {
 	return ""
 }
 
-// oldBacklog is like backlog for a spout that reads nothing, by whichever gauge it has. It leaves out a backlog that has
-// only just come, and a lag that may be waiting for an ack or a commit.
+// oldBacklog is backlog for a spout that reads nothing, and uses whichever gauge the spout has. It ignores a backlog
+// that has only just arrived, and a lag that may be waiting for an ack or a commit.
 func (e *analysis) oldBacklog(c *component) string {
 	switch b := c.trend(); {
 	case e.isNew(c, b):
@@ -58,14 +58,14 @@ func (c *component) allowedUnread() float64 {
 	return 0
 }
 
-// trend is a spout's backlog, and where that is heading.
+// trend is the size of a spout's backlog, and how fast it changes.
 type trend struct {
-	gauge           string // that it is measured by; empty if the spout has none
+	gauge           string // the gauge that measures the backlog; empty if the spout has none
 	amount          float64
-	recent, minutes float64 // what it has gained in a second
-	span            float64 // the seconds that the minutes cover
-	readRate        float64 // in the minutes
-	furthest        string  // the partition that has the most of it, if the spout says
+	recent, minutes float64 // growth per second, over the last seconds and over the last minutes
+	span            float64 // how many seconds "the last minutes" cover
+	readRate        float64 // records/s over the last minutes
+	furthest        string  // the partition with the largest backlog, if the spout reports it
 }
 
 func (c *component) trend() (b trend) {
@@ -101,7 +101,7 @@ func (b trend) words(amount float64) string {
 	return Count(amount) + " records"
 }
 
-// isBehind reports whether a spout's backlog is more than what is on its way, or waits for a commit.
+// isBehind reports whether a spout's backlog exceeds the records that are in transit or await a commit.
 func (e *analysis) isBehind(c *component, b trend) bool {
 	switch b.gauge {
 	case metrics.Unread:
@@ -124,7 +124,7 @@ func (e *analysis) lastOutage() (last *topov1.Outage, of *component) {
 	return last, of
 }
 
-// isBottleneck reports whether a finding is of something that limits the work, and has not stopped it.
+// isBottleneck reports whether a finding is about something that limits throughput but has not stopped it.
 func isBottleneck(f *topov1.Finding) bool {
 	switch f.GetCause() {
 	case topov1.Cause_CAUSE_SLOW_BOLT, topov1.Cause_CAUSE_SKEWED_KEY, topov1.Cause_CAUSE_PENDING_LIMIT,
@@ -134,27 +134,28 @@ func isBottleneck(f *topov1.Finding) bool {
 	return false
 }
 
-// checkBacklogs tells a topology that falls behind from one that catches up. Both run flat out and so have a bottleneck,
-// but the second needs nothing but time.
+// checkBacklogs distinguishes a topology that is falling behind from one that is catching up. Both run at full speed
+// and so have a bottleneck, but the second needs only time.
 func (e *analysis) checkBacklogs() {
 	outage, recovered := e.lastOutage()
 	sinceOutage := e.ago(outage.GetEnded())
 	var shrinking []*component
-	young := false       // some spout has started with a backlog, and it is too early to tell where that is heading
-	unexplained := false // some spout is behind or held back, and is not known to gain ground
+	young := false       // a spout has started with a backlog, and it is too early to see a trend
+	unexplained := false // a spout is behind or under back-pressure, and is not known to be catching up
 	for _, c := range e.components {
 		if !c.isSpout() {
 			continue
 		}
 		b, rate := c.trend(), c.load.GetInRate()
 		behind, noise := e.isBehind(c, b), rate/50
-		// Input comes in bursts, so a backlog that has grown for minutes at the present pace of reading can shrink for seconds.
+		// Input comes in bursts, so a backlog that has grown for minutes at a steady read rate can still shrink for a
+		// few seconds.
 		steady := b.readRate >= 0.8*rate && sinceOutage > b.span && metrics.Span(c.tasks[0].TaskReport) > 1.5*b.span
 		switch {
 		case !behind:
 			unexplained = unexplained || b.gauge == "" && c.load.GetBlocked()+c.load.GetFull() >= often
-		case sinceOutage < minSpan: // the figures are partly of the outage
-		case e.isNew(c, b): // which may be a burst
+		case sinceOutage < minSpan: // the recent figures overlap the outage
+		case e.isNew(c, b): // the backlog may be a burst
 			unexplained = true
 		case b.span >= minTrend && b.minutes*b.span > fewRecords+rate/2 && (b.recent > 0 || steady) && (rate > 0 || !c.explained):
 			e.findFallingBehind(c, b)
@@ -171,7 +172,7 @@ func (e *analysis) checkBacklogs() {
 	case !e.hasBottleneck() || stopped && sinceOutage >= minSpan:
 	case len(shrinking) > 0 && !unexplained:
 		e.findCatchingUp(shrinking[0])
-	case sinceOutage < minSpan+min(3*outage.GetSeconds(), longCatchUp): // a spout that cannot tell gets the benefit of the doubt
+	case sinceOutage < minSpan+min(3*outage.GetSeconds(), longCatchUp): // soon after an outage, assume that it catches up
 		e.findings = slices.DeleteFunc(e.findings, isBottleneck)
 		e.find(progressing, topov1.Cause_CAUSE_CATCHING_UP, recovered, fmt.Sprintf("it is catching up after an outage of %s in %s, "+
 			"which ended %s ago", Seconds(outage.GetSeconds()), recovered.GetName(), Seconds(sinceOutage)), "")
@@ -209,7 +210,7 @@ func (e *analysis) findFallingBehind(c *component, b trend) {
 		text += fmt.Sprintf(", and partition %q has the most", b.furthest)
 	}
 	e.findings = slices.DeleteFunc(e.findings, func(f *topov1.Finding) bool {
-		// That a spout reads nothing says more than that it falls behind.
+		// A finding that the spout reads nothing is kept, because it says more than that the spout is falling behind.
 		return f.GetCause() == topov1.Cause_CAUSE_SLOW_SOURCE && f.GetComponent() == c.GetName() && !c.stalled && c.load.GetInRate() > 0
 	})
 	advice := ""

@@ -7,19 +7,20 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// A bottleneck is found in the figures of the last seconds, which one burst or one long call can fill. The figures of the
-// last minutes decide whether it needs attention.
+// Bottlenecks are detected in the figures of the last seconds, which one burst or one long call can dominate. The
+// figures of the last minutes decide whether a bottleneck needs attention.
 
-// lasting is how many seconds of waiting are more than a burst.
+// lasting is how many seconds of waiting count as more than a burst.
 const lasting = 30
 
-// downgradeBursts lowers the state of the bottlenecks, unless they have lasted. They are healthy if nothing waits for them.
+// downgradeBursts lowers the state of bottleneck findings that have not lasted. A busy bolt counts as healthy if
+// nothing waits for it.
 func (e *analysis) downgradeBursts() {
 	fallsBehind := func(f *topov1.Finding) bool { return f.GetCause() == topov1.Cause_CAUSE_FALLING_BEHIND }
 	if slices.ContainsFunc(e.findings, fallsBehind) {
 		return
 	}
-	// The judge of an upgrade must see a bottleneck within its watch, and gives a burst time to pass by itself.
+	// An upgrade's trial must see a bottleneck while it watches, and makes its own allowance for bursts.
 	release := e.status.GetRelease()
 	lasts := release.GetTrial() != nil || release.GetNewest().GetProof() == topov1.Proof_PROOF_UNPROVEN
 	var waits, alwaysBusy bool
@@ -50,27 +51,28 @@ func markAsBurst(f *topov1.Finding) {
 	f.Advice = sentences("Nothing needs doing unless this lasts.", f.GetAdvice())
 }
 
-// isOverloaded reports whether a task has been held back or flat out for longer than a burst takes, or has that much work
-// in its queue.
+// isOverloaded reports whether a task has been under back-pressure or fully busy for longer than a burst, or has that
+// much work queued.
 func (t task) isOverloaded() bool {
 	times, span := t.GetMinutes().GetTimes(), metrics.Span(t.GetMinutes())
 	return times.GetBlocked()+times.GetFull() >= max(lasting, often*span) || t.isAlwaysBusy() || float64(t.waiting())*t.meanCall() >= lasting
 }
 
-// isAlwaysBusy reports whether a task has been flat out through the last minutes.
+// isAlwaysBusy reports whether a task has been fully busy throughout the last minutes.
 func (t task) isAlwaysBusy() bool {
 	return t.GetMinutes().GetTimes().GetBusy() >= max(lasting, fullyBusy*metrics.Span(t.GetMinutes()))
 }
 
-// restsBetweenCalls reports whether a task is busy in the last seconds only because its calls are about as long as those.
+// restsBetweenCalls reports whether a task looks busy in the last seconds only because one call takes about that long.
 func (t task) restsBetweenCalls() bool {
 	return t.meanCall() >= minPeriod && t.waiting() == 0 && t.GetMinutes().GetTimes().GetBusy() < saturated*metrics.Span(t.GetMinutes())
 }
 
-// waiting is how many inputs a bolt's task has besides the one that it executes.
+// waiting returns how many inputs a bolt's task has queued besides the one that it is executing.
 func (t task) waiting() uint64 { return max(t.GetQueued(), 1) - 1 }
 
-// meanCall is the seconds that Execute has taken of late or, if no call has ended of late, since the task started.
+// meanCall returns the mean seconds of the recent Execute calls or, if none has ended recently, of all the task's
+// calls.
 func (t task) meanCall() float64 {
 	if recent := t.GetRecent().GetExecuteLatency(); recent.GetSum() > 0 {
 		return metrics.Mean(recent)
@@ -78,7 +80,7 @@ func (t task) meanCall() float64 {
 	return metrics.Mean(t.GetExecuteLatency())
 }
 
-// isNew reports whether a spout's backlog has come in the last seconds.
+// isNew reports whether a spout's backlog arose in the last seconds.
 func (e *analysis) isNew(c *component, b trend) bool {
 	before := trend{gauge: b.gauge, amount: b.amount - b.recent*metrics.Period(c.tasks[0].TaskReport)}
 	return e.isBehind(c, b) && !e.isBehind(c, before)

@@ -10,19 +10,20 @@ import (
 
 // These are in seconds.
 const (
-	// A checkpoint is slow once it has taken slowCheckpoint, and several times as long as any before it. It has stalled
-	// when it has also taken stalledCheckpoint. Time between checkpoints never counts, so the interval can be of any length.
+	// A checkpoint is slow once it has taken slowCheckpoint, and several times as long as earlier ones. A slow
+	// checkpoint has stalled once it has taken stalledCheckpoint. The time between checkpoints never counts, so any
+	// interval works.
 	slowCheckpoint, stalledCheckpoint = 15, 60
-	// sameFailureWithin is how close the restores are that one lost worker causes.
+	// Restores that are within sameFailureWithin of each other are attributed to the loss of one worker.
 	sameFailureWithin = 3
 )
 
-// checkpointSubjects are those of a worker's problems that keep checkpoints from completing, the most telling first.
+// checkpointSubjects are the subjects of the worker problems that block checkpoints, the most specific first.
 var checkpointSubjects = []string{
 	metrics.SubjectStore, metrics.SubjectParts, metrics.SubjectSlowStore, metrics.SubjectCheckpoint, metrics.SubjectRestore,
 }
 
-// checkCheckpoints fills in the status's checkpoints, and finds that they have stalled or that restores repeat.
+// checkCheckpoints fills in the status's checkpoints, and detects stalled checkpoints and repeated restores.
 func (e *analysis) checkCheckpoints() {
 	own, problems := e.checkpointReport(), map[string]*topov1.Problem{}
 	for _, w := range e.status.GetWorkers() {
@@ -64,7 +65,7 @@ func (e *analysis) checkCheckpoints() {
 	f.Advice = sentences(f.GetAdvice(), left+". A restart would read those since then again.")
 }
 
-// checkpointReport returns what worker 0 says of the checkpoints, or nil.
+// checkpointReport returns the checkpoint figures of worker 0, which coordinates checkpoints, or nil.
 func (e *analysis) checkpointReport() *topov1.Checkpoints {
 	if len(e.status.GetWorkers()) == 0 {
 		return nil
@@ -72,7 +73,7 @@ func (e *analysis) checkpointReport() *topov1.Checkpoints {
 	return e.status.GetWorkers()[0].GetReport().GetCheckpoints()
 }
 
-// uncommitted returns how many of the spouts' values no checkpoint covers, or nil if none has said.
+// uncommitted returns how many emitted records no checkpoint covers yet, or nil if no spout has reported that.
 func (e *analysis) uncommitted() (sum *uint64) {
 	for _, c := range e.components {
 		for _, t := range c.tasks {
@@ -85,7 +86,8 @@ func (e *analysis) uncommitted() (sum *uint64) {
 	return sum
 }
 
-// findRestoreLoop returns nil unless the topology is restored time after time, though its workers do not die.
+// findRestoreLoop adds and returns a finding if the topology is restored repeatedly although its workers do not die.
+// Otherwise it returns nil.
 func (e *analysis) findRestoreLoop(own *topov1.Checkpoints) *topov1.Finding {
 	restores := own.GetLastRestores()
 	var ages []float64
@@ -98,7 +100,7 @@ func (e *analysis) findRestoreLoop(own *topov1.Checkpoints) *topov1.Finding {
 	if count < 3 || apart > quickLoop || e.crashLoop {
 		return nil
 	}
-	for _, w := range e.status.GetWorkers() { // each restart of a worker takes a restore
+	for _, w := range e.status.GetWorkers() { // each worker restart explains one restore
 		for _, exit := range w.GetExits() {
 			if e.ago(exit.GetTime()) <= ages[len(ages)-count]+sameFailureWithin {
 				count--
@@ -115,8 +117,8 @@ func (e *analysis) findRestoreLoop(own *topov1.Checkpoints) *topov1.Finding {
 	return f
 }
 
-// findStalledCheckpoint returns nil unless a checkpoint, or a restore, is held up. Unless whole is set, a missing worker
-// explains all but a fault of the store.
+// findStalledCheckpoint adds and returns a finding if a checkpoint or a restore is held up, and otherwise returns nil.
+// The flag whole says that every worker runs. If one is missing, that explains everything except a failing store.
 func (e *analysis) findStalledCheckpoint(own *topov1.Checkpoints, problems map[string]*topov1.Problem, whole bool) *topov1.Finding {
 	stalled := func(seconds float64, p *topov1.Problem, text, advice string) *topov1.Finding {
 		f := e.find(degraded, topov1.Cause_CAUSE_STALLED_CHECKPOINTS, nil, text, advice)
@@ -137,7 +139,7 @@ func (e *analysis) findStalledCheckpoint(own *topov1.Checkpoints, problems map[s
 	var took metrics.Histogram
 	took.Merge(own.GetSeconds())
 	slow := max(slowCheckpoint, min(3*took.Quantile(0.9), 10*stalledCheckpoint))
-	if p := problems[metrics.SubjectSlowStore]; p != nil { // a task counts as late until the store has its state
+	if p := problems[metrics.SubjectSlowStore]; p != nil { // checked first, since a task also counts as late until the store has its state
 		if seconds := max(own.GetRunningSeconds(), e.ago(p.GetSince())); seconds >= slow {
 			return stalled(seconds, p, fmt.Sprintf("a checkpoint has waited %s for its store", Seconds(seconds)), fixTheCause)
 		}
@@ -153,14 +155,15 @@ func (e *analysis) findStalledCheckpoint(own *topov1.Checkpoints, problems map[s
 	if p == nil {
 		return nil
 	}
-	// The problem dates from the loss of a worker, and the restore can begin only when that worker is back.
+	// The problem dates from the loss of a worker, but the restore cannot begin until that worker is back.
 	seconds := e.ago(p.GetSince())
 	for _, w := range e.status.GetWorkers() {
 		if started := w.GetReport().GetStarted(); started != nil {
 			seconds = min(seconds, e.ago(started))
 		}
 	}
-	// A worker that does not give its interval may wait for all of that before the checkpoint which ends the problem.
+	// If the worker does not report its interval, the checkpoint that clears the problem may be a whole unknown
+	// interval away.
 	if own.GetIntervalSeconds() == 0 && own.GetRestores() < 3 && seconds >= minSpan {
 		return nil
 	}

@@ -9,8 +9,8 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// checkCluster finds what the control plane knows: that the topology is not placed, is switching or is being killed,
-// and what is wrong with its hosts.
+// checkCluster adds the findings that come from the control plane: the topology is unplaced, switching or being killed,
+// or its hosts have problems.
 func (e *analysis) checkCluster() {
 	st := e.status
 	const seeHosts = "`topo nodes` shows the hosts, their room and their problems."
@@ -45,8 +45,8 @@ func (e *analysis) checkCluster() {
 	}
 }
 
-// checkRelease finds a revision that is on trial, and an upgrade or another switch that has failed. A failure stands until
-// the next upgrade or the next switch that succeeds, or until an operator acknowledges it.
+// checkRelease reports a revision on trial, and a failed upgrade or other failed switch of workers. A failure stays a
+// finding until the next upgrade, the next successful switch, or an operator's acknowledgement.
 func (e *analysis) checkRelease() {
 	st := e.status
 	release, acknowledge := st.GetRelease(), "accept what runs now with "+e.command("acknowledge")
@@ -61,7 +61,7 @@ func (e *analysis) checkRelease() {
 	}
 	if undone := release.GetUndone(); undone.GetNumber() > st.GetRecord().GetAcknowledgedRevision() {
 		further := ""
-		if undone.GetNumber() == release.GetCurrent() && release.GetTrial() == nil { // the way back has failed too
+		if undone.GetNumber() == release.GetCurrent() && release.GetTrial() == nil { // the rollback has failed too
 			further = "give " + e.command("rollback") + " the --revision of one that worked"
 		}
 		f := e.find(degraded, topov1.Cause_CAUSE_UPGRADE_UNDONE, nil, release.GetSummary(),
@@ -71,7 +71,7 @@ func (e *analysis) checkRelease() {
 
 	a := st.GetAssignment()
 	failure := a.GetFailure()
-	ofUpgrade := failure.GetRevision() != a.GetBlueprint().GetRevision() // which the release accounts for
+	ofUpgrade := failure.GetRevision() != a.GetBlueprint().GetRevision() // a failed upgrade was reported above
 	if failure.GetEpoch() <= st.GetRecord().GetAcknowledgedStaging() || ofUpgrade && release != nil {
 		return
 	}

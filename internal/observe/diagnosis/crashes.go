@@ -11,22 +11,23 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// A crash loop must be a finding between its deaths too, and must end by itself once they stop. So it stands for a few
-// times as long as the deaths have been apart.
+// A crash loop must remain a finding between crashes, and must clear by itself once they stop. So the finding lasts for
+// a few times the mean interval between the crashes.
 
 // These are in seconds.
 const (
-	// minCrashFinding is how long a crash, or a loop, stays a finding however quick it was.
+	// minCrashFinding is the least time for which a crash or a crash loop stays a finding.
 	minCrashFinding = 60
-	// quickLoop is the most between the deaths of a worker that gets little done. slowLoop is the most in any loop.
+	// quickLoop is the longest interval between crashes at which a worker gets little done. slowLoop is the longest
+	// interval that counts as a loop at all.
 	quickLoop, slowLoop = 5 * 60, 2 * 3600
 )
 
-// maxCauses is how many causes of death get a finding. The workers' rows have the rest.
+// maxCauses limits how many distinct crash causes get a finding. The others appear only in the workers' rows.
 const maxCauses = 4
 
-// recurrence returns how many of the latest events form a series that still goes on, and their mean distance. The events
-// are given by their ages in seconds, oldest first.
+// recurrence returns how many of the latest events form a series that is still going on, and the mean interval between
+// them. The events are given as ages in seconds, oldest first.
 func recurrence(ages []float64) (count int, apart float64) {
 	if len(ages) == 0 {
 		return 0, 0
@@ -48,12 +49,13 @@ func recurrence(ages []float64) (count int, apart float64) {
 	return count, apart
 }
 
-// mayBePlanned reports whether an exit is what an operator's signal would cause.
+// mayBePlanned reports whether an exit could be the result of an operator's signal.
 func mayBePlanned(exit *topov1.WorkerExit) bool {
 	return exit.GetError() == "" && slices.Contains([]string{"exit status 0", "signal: terminated", "signal: killed"}, exit.GetStatus())
 }
 
-// deathsOf returns those of a worker's exits that are a finding now, how many there have been, and how grave that is.
+// deathsOf returns the exits of a worker that currently deserve a finding, how many exits they stand for, and the
+// finding's state.
 func (e *analysis) deathsOf(w *topov1.WorkerStatus) (exits []*topov1.WorkerExit, count int, state topov1.HealthState) {
 	exits = w.GetExits()
 	if len(exits) == 0 && w.GetLastExit() != nil {
@@ -65,11 +67,11 @@ func (e *analysis) deathsOf(w *topov1.WorkerStatus) (exits []*topov1.WorkerExit,
 	}
 	count, apart := recurrence(ages)
 	exits = exits[len(exits)-count:]
-	if count == 1 && len(w.GetExits()) == 0 && w.GetRestarts() >= 3 { // its supervisor keeps only the last
+	if count == 1 && len(w.GetExits()) == 0 && w.GetRestarts() >= 3 { // its supervisor reports only the last exit
 		count = int(w.GetRestarts())
 	}
 	crashes := slices.DeleteFunc(slices.Clone(exits), mayBePlanned)
-	// The kernel ends a process that is out of memory as an operator might, but an operator does not keep at it.
+	// The kernel's OOM killer looks like an operator's SIGKILL, but an operator does not keep repeating it.
 	killed := count >= 3 && exits[len(exits)-1].GetStatus() == "signal: killed"
 	switch {
 	case apart <= quickLoop && (count >= 3 || len(crashes) >= 2):
@@ -82,7 +84,7 @@ func (e *analysis) deathsOf(w *topov1.WorkerStatus) (exits []*topov1.WorkerExit,
 	return nil, 0, healthy
 }
 
-// deaths are those of any workers that had one cause.
+// deaths groups the exits, of any workers, that had the same cause.
 type deaths struct {
 	first, last *topov1.WorkerExit
 	count       int
@@ -93,7 +95,7 @@ type deaths struct {
 
 var (
 	crashLine = regexp.MustCompile(`(?m)^(panic|fatal error): .*`)
-	numbers   = regexp.MustCompile(`0x[0-9a-f]+|([0-9.]+(h|[mµn]?s|m))+\b|[0-9]+`) // and durations, such as 1m30s
+	numbers   = regexp.MustCompile(`0x[0-9a-f]+|([0-9.]+(h|[mµn]?s|m))+\b|[0-9]+`) // also matches durations, such as 1m30s
 )
 
 // causeOf returns the error or the panic line that ended a worker, if either is known. The text may quote a tuple.
@@ -104,7 +106,7 @@ func causeOf(exit *topov1.WorkerExit) string {
 	return crashLine.FindString(exit.GetOutput())
 }
 
-// checkDeaths makes a finding for each cause of the workers' recent deaths.
+// checkDeaths adds one finding for each cause of the workers' recent exits.
 func (e *analysis) checkDeaths() {
 	byCause, byWorker := map[string]*deaths{}, map[uint32]int{}
 	for _, w := range e.status.GetWorkers() {
@@ -119,7 +121,7 @@ func (e *analysis) checkDeaths() {
 			w.Health.State = max(w.Health.GetState(), state)
 		}
 		for _, exit := range exits {
-			key := exit.GetStatus() + "\n" + numbers.ReplaceAllString(causeOf(exit), "") // which differ for each record
+			key := exit.GetStatus() + "\n" + numbers.ReplaceAllString(causeOf(exit), "") // numbers vary by record
 			if byCause[key] == nil {
 				byCause[key] = &deaths{first: exit, last: exit}
 			}
@@ -179,7 +181,8 @@ func (e *analysis) findDeaths(d *deaths, ofAnyCause int) {
 	f.Error, f.Output, f.Workers = causeOf(d.last), d.last.GetOutput(), d.workers
 }
 
-// findPoisonSearch says that a worker looks for a record that kills its process. Standalone, that is all that shows a crash loop.
+// findPoisonSearch reports that a worker is searching for a poison record. For a standalone topology, the search is the
+// only sign of a crash loop.
 func (e *analysis) findPoisonSearch(w *topov1.WorkerStatus) *topov1.Finding {
 	state, letters := unhealthy, ""
 	if !e.standalone() {

@@ -1,11 +1,13 @@
-// Package diagnosis judges a topology's health, and says in words what limits it, from one set of its workers' reports.
-// It is the only place that does: the CLI, the web page and Prometheus show what it has found. It does no I/O and reads
-// no clock, and its work is linear in the size of the status.
+// Package diagnosis judges a topology's health from one set of its workers' reports, and describes what limits it. No
+// other package does: the CLI, the web page and the Prometheus exporter only show its findings. It does no I/O and
+// reads no clock, and its cost is linear in the size of the status.
 //
-// Back-pressure spreads upstream, so most of the tasks of a stalled topology look unwell. Only causes are named: a task
-// that is blocked waits for another, and a spout's pending limit counts only if no bolt below it explains it.
+// Back-pressure spreads upstream, so most tasks of a stalled topology look unhealthy. The findings name only root
+// causes: a blocked task is waiting for another, and a spout at its pending limit is reported only if no downstream
+// bolt explains that.
 //
-// A finding's text and advice are shown to readers, so whatever a topology's own code has written goes in its error.
+// A finding's text and advice are shown to users with the reader role, who may not see tuples. Any text that the
+// topology's own code produced therefore goes in the finding's Error.
 package diagnosis
 
 import (
@@ -26,19 +28,20 @@ const (
 	unhealthy   = topov1.HealthState_HEALTH_STATE_UNHEALTHY
 )
 
-// analysis is one diagnosis in the making.
+// analysis holds the intermediate results of one call of Complete.
 type analysis struct {
 	status *topov1.TopologyStatus
 	now    time.Time
 	graph
 	findings []*topov1.Finding
 
-	running   uint32 // workers that have built their tasks, and answer
-	crashLoop bool   // some worker is in one
+	running   uint32 // how many workers have built their tasks and are answering
+	crashLoop bool   // at least one worker is in a crash loop
 }
 
-// Complete fills in the parts of a status that follow from the rest: its health and its workers', its diagnosis, its
-// checkpoints and its figures. It replaces the record, and changes nothing else that the status points to.
+// Complete fills in the derived parts of a status: the health of the topology and its workers, the diagnosis, the
+// checkpoints and the load figures. It may replace st.Record with a copy, and does not modify the reports or any other
+// message that the status shares.
 func Complete(st *topov1.TopologyStatus, now time.Time) {
 	e := &analysis{status: st, now: now, graph: graphOf(st)}
 	e.traceEventTimes()
@@ -62,7 +65,7 @@ func (e *analysis) diagnose() []*topov1.Finding {
 			e.checkLateValues(c)
 		}
 	}
-	if whole { // or else the figures are old, or show only that a worker is missing
+	if whole { // otherwise the figures are stale, or show only that a worker is missing
 		e.checkLimits()
 	}
 	slices.SortStableFunc(e.findings, func(a, b *topov1.Finding) int {
@@ -74,7 +77,7 @@ func (e *analysis) diagnose() []*topov1.Finding {
 	return e.findings
 }
 
-// ranks orders the findings of one state. A cause comes before its usual effects.
+// ranks orders findings that have the same state. A cause comes before its usual effects.
 var ranks = []topov1.Cause{
 	topov1.Cause_CAUSE_STOPPING, topov1.Cause_CAUSE_UNPLACED, topov1.Cause_CAUSE_CRASH_LOOP, topov1.Cause_CAUSE_WORKER_DOWN,
 	topov1.Cause_CAUSE_CLUSTER_PROBLEM, topov1.Cause_CAUSE_SINK_OUTAGE, topov1.Cause_CAUSE_SOURCE_OUTAGE,
@@ -87,7 +90,7 @@ var ranks = []topov1.Cause{
 	topov1.Cause_CAUSE_IDLE_SOURCE, topov1.Cause_CAUSE_HEALTHY,
 }
 
-// find adds a finding about a component, which may be nil.
+// find adds and returns a finding about component c, or about the whole topology if c is nil.
 func (e *analysis) find(state topov1.HealthState, cause topov1.Cause, c *component, text, advice string) *topov1.Finding {
 	f := &topov1.Finding{State: state, Cause: cause, Text: text, Advice: advice}
 	if c != nil {

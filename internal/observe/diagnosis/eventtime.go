@@ -10,15 +10,16 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// A task reports its own event time, and what holds that back within the task: a partition, or a bolt's pending input.
-// This file follows the graph upstream to find the holder of a bolt's event time.
+// A task reports its own event time, and the holder that keeps it from advancing within the task: a source partition,
+// or a bolt's pending input. This file follows the graph upstream to find the holder of each bolt's event time.
 
-// upstream is what the event time of a component depends on.
+// upstream describes the sources on which a component's event time depends.
 type upstream struct {
-	// spouts has the event times of a spout's tasks or, for a bolt, of the one among them that its event time follows.
+	// spouts has the event times of a spout's tasks or, for a bolt, that of the one spout task that its event time
+	// follows.
 	spouts []*topov1.EventTime
 	newest *timestamppb.Timestamp
-	// pending is the earliest event time of a bolt's task on the way that has pending inputs, or nil.
+	// pending is the earliest event time among the upstream bolt tasks that have pending inputs, or nil.
 	pending *topov1.EventTime
 }
 
@@ -32,7 +33,7 @@ func (u *upstream) add(other upstream) {
 	}
 }
 
-// unixSeconds is minus infinity for no time.
+// unixSeconds returns t in seconds since 1970, or minus infinity if t is nil.
 func unixSeconds(t *timestamppb.Timestamp) float64 {
 	if t == nil {
 		return math.Inf(-1)
@@ -49,8 +50,8 @@ func holdsFor(t *topov1.EventTime, reasons ...topov1.HoldReason) bool {
 	return slices.Contains(reasons, t.GetHolder().GetReason())
 }
 
-// decisive returns the spout's task whose watermark an event time follows: the lowest of those that it waits for or, if
-// it waits for none, the highest.
+// decisive returns the spout task whose watermark determines an event time: the lowest among the tasks that are waited
+// for or, if all are idle or have ended, the highest.
 func decisive(spouts []*topov1.EventTime, reached float64) *topov1.EventTime {
 	awaited := slices.DeleteFunc(slices.Clone(spouts), func(t *topov1.EventTime) bool {
 		return holdsFor(t, topov1.HoldReason_HOLD_REASON_IDLE, topov1.HoldReason_HOLD_REASON_ENDED)
@@ -58,7 +59,7 @@ func decisive(spouts []*topov1.EventTime, reached float64) *topov1.EventTime {
 	if len(awaited) == 0 {
 		return slices.MaxFunc(spouts, earlier)
 	}
-	// A task that has gone silent as a whole, and that event time has passed, is no longer waited for.
+	// A silent task is no longer waited for once event time has passed its watermark.
 	unpassed := slices.DeleteFunc(slices.Clone(awaited), func(t *topov1.EventTime) bool {
 		return holdsFor(t, topov1.HoldReason_HOLD_REASON_SILENT) && unixSeconds(t.GetTime()) < reached
 	})
@@ -68,7 +69,7 @@ func decisive(spouts []*topov1.EventTime, reached float64) *topov1.EventTime {
 	return slices.MinFunc(awaited, earlier)
 }
 
-// trace returns the event time of each component that has one, by name.
+// trace returns the event time of each component that has one, by component name.
 func trace(graph *topov1.Graph, reports []*topov1.TaskReport) map[string]*topov1.EventTime {
 	tasks := map[string][]*topov1.EventTime{}
 	for _, r := range reports {
@@ -80,7 +81,7 @@ func trace(graph *topov1.Graph, reports []*topov1.TaskReport) map[string]*topov1
 		return nil
 	}
 	traced, above := map[string]*topov1.EventTime{}, map[string]upstream{}
-	for _, c := range graph.GetComponents() { // each follows those that it reads
+	for _, c := range graph.GetComponents() { // in topological order
 		var u upstream
 		own, isSpout := tasks[c.GetName()], len(c.GetInputs()) == 0
 		for _, in := range c.GetInputs() {
@@ -104,14 +105,14 @@ func trace(graph *topov1.Graph, reports []*topov1.TaskReport) map[string]*topov1
 	return traced
 }
 
-// eventTime returns that of a component, given its tasks'.
+// eventTime returns a component's event time, given those of its tasks.
 func (u upstream) eventTime(tasks []*topov1.EventTime, isSpout bool) *topov1.EventTime {
 	own := slices.MinFunc(tasks, earlier)
 	if isSpout {
 		own = decisive(tasks, math.Inf(-1))
 	}
 	t := &topov1.EventTime{Time: own.GetTime(), StillSeconds: own.GetStillSeconds(), HasTimers: own.GetHasTimers(), Newest: u.newest}
-	if len(u.spouts) == 0 { // their workers have not reported
+	if len(u.spouts) == 0 { // the spouts' workers have not reported
 		return t
 	}
 	holder := decisive(u.spouts, unixSeconds(own.GetTime()))
@@ -139,7 +140,7 @@ func (e *analysis) traceEventTimes() {
 	}
 }
 
-// NameHolders gives each bolt's task the holder of its component's event time.
+// NameHolders sets the holder in each bolt task's report to the holder of its component's event time.
 func NameHolders(graph *topov1.Graph, reports []*topov1.TaskReport) {
 	traced := trace(graph, reports)
 	for _, c := range graph.GetComponents() {

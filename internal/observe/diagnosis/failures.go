@@ -10,16 +10,18 @@ import (
 )
 
 const (
-	// few is how many values must come to nothing in a row for that to be more than chance, and many is how many are sure
-	// to be. fewTries is the tries that a few take.
+	// A streak of few failed values in a row is probably not chance, and a streak of many certainly is not. fewTries is
+	// how many attempts few values take.
 	few, many, fewTries = 3, 20, 15
-	// manyDropped is the same for values that a rule drops, which is ordinary for most of them.
+	// manyDropped is the threshold for values dropped by a rule. It is higher, because a rule may well drop most
+	// values.
 	manyDropped = 1000
-	// minStreakFinding is the least time, in seconds, for which a streak stays a finding once the input has stopped.
+	// minStreakFinding is the least time, in seconds, for which a streak stays a finding after the input has stopped.
 	minStreakFinding = 15 * 60
 )
 
-// failureWords has the causes that begin in the task that counts them. An outage is a finding of its own.
+// failureWords describes the failure causes that originate in the task that counts them. Outages have their own
+// findings.
 var failureWords = []struct{ cause, words string }{
 	{metrics.Panic, "panicked"},
 	{metrics.Error, "failed"},
@@ -29,7 +31,8 @@ var failureWords = []struct{ cause, words string }{
 	{metrics.Lost, "lost between workers and replayed"},
 }
 
-// streak returns what has come to nothing since any of the component's tasks last had a success, and whether one ever has.
+// streak counts the values that have failed, been late or been dropped since the last success in any of the component's
+// tasks. It also reports whether any task has ever had a success.
 func (c *component) streak() (sum *topov1.Streak, hasWorked bool) {
 	sum, sinceSuccess := &topov1.Streak{}, math.Inf(1)
 	for _, t := range c.tasks {
@@ -38,7 +41,7 @@ func (c *component) streak() (sum *topov1.Streak, hasWorked bool) {
 	}
 	for _, t := range c.tasks {
 		s := t.GetStreak()
-		if s == nil && !hasWorked && t.GetReplayFailures() == 0 { // with no success at all, its counts are its streak
+		if s == nil && !hasWorked && t.GetReplayFailures() == 0 { // without any success, the totals are the streak
 			s = &topov1.Streak{DeadLettered: t.GetDeadLettered(), Seconds: metrics.Span(t.TaskReport)}
 		}
 		if s.GetSeconds() <= sinceSuccess || !hasWorked {
@@ -50,12 +53,12 @@ func (c *component) streak() (sum *topov1.Streak, hasWorked bool) {
 	return sum, hasWorked
 }
 
-// checkStreak finds that every value of a component comes to nothing, and reports whether it has. It goes by the number
-// of values since the last success and not by a period, so it holds at any rate.
+// checkStreak adds a finding if no value succeeds in a component, and reports whether it did. It counts the values
+// since the last success rather than using a fixed period, so it works at any input rate.
 func (e *analysis) checkStreak(c *component) bool {
 	s, hasWorked := c.streak()
 	values, quiet := s.GetDeadLettered()+s.GetLate(), c.quiet()
-	span := s.GetSeconds() - quiet // from the first of them to the last
+	span := s.GetSeconds() - quiet // from the first value of the streak to the last
 	var state topov1.HealthState
 	switch {
 	case c.isSpout() && c.explained, quiet > max(minStreakFinding, 3*span/float64(max(values+s.GetDropped(), 2)-1)):
@@ -88,7 +91,7 @@ func (e *analysis) checkStreak(c *component) bool {
 	return true
 }
 
-// lookAtFailures says where to learn why a task's values fail.
+// lookAtFailures advises where to find out why a task's values fail.
 func (e *analysis) lookAtFailures(c *component, t task, deadLettered bool) string {
 	if deadLettered {
 		return e.readDeadLetters(c)
@@ -96,8 +99,8 @@ func (e *analysis) lookAtFailures(c *component, t task, deadLettered bool) strin
 	return e.readLog(t.worker)
 }
 
-// checkFailures finds that some of a component's tuples have gone wrong in the last seconds or, if it gets so few that
-// those say little, in the last minutes.
+// checkFailures reports failures in the last seconds or, for a component with too little input to judge from those, in
+// the last minutes.
 func (e *analysis) checkFailures(c *component) {
 	var tuples uint64
 	for _, t := range c.tasks {
@@ -108,7 +111,7 @@ func (e *analysis) checkFailures(c *component) {
 	}
 }
 
-// findFailures reports whether at least so many tuples have gone wrong in a period, which is then a finding.
+// findFailures adds a finding if the number of failures in the period is least or more, and reports whether it did.
 func (e *analysis) findFailures(c *component, period func(*topov1.TaskReport) *topov1.TaskReport, least uint64) bool {
 	failures, seconds := map[string]uint64{}, 0.0
 	var acked, failed, late uint64
@@ -117,7 +120,7 @@ func (e *analysis) findFailures(c *component, period func(*topov1.TaskReport) *t
 		gained, before := period(t.TaskReport), failed
 		for _, w := range failureWords {
 			n := gained.GetFailures()[w.cause]
-			if n > 0 && (least == 1 || w.cause != metrics.Lost) { // a worker that was lost minutes ago is no news
+			if n > 0 && (least == 1 || w.cause != metrics.Lost) { // tuples lost minutes ago no longer matter
 				failures[w.cause] += n
 				failed += n
 			}
@@ -138,7 +141,7 @@ func (e *analysis) findFailures(c *component, period func(*topov1.TaskReport) *t
 	}
 	f := e.find(progressing, topov1.Cause_CAUSE_FAILING, c, fmt.Sprintf("%s of the tuples of %s went wrong in the last %s (%s)",
 		Percent(share), c.GetName(), Seconds(seconds), listCounts(counts...)), "")
-	if failed == failures[metrics.Lost] { // which is how it recovers from a restart, and leaves no error
+	if failed == failures[metrics.Lost] { // replays are the normal recovery from a restart, and leave no error
 		return true
 	}
 	f.State, f.Error = degraded, latest.GetLastError()
@@ -149,8 +152,8 @@ func (e *analysis) findFailures(c *component, period func(*topov1.TaskReport) *t
 	return true
 }
 
-// checkErrors finds a recent error that has failed no tuple, such as one from Next or Tick. A spout that is rebuilt
-// over and over would otherwise pass for idle.
+// checkErrors reports a recent error that failed no tuple, such as one from Next or Tick. Without this check, a spout
+// that is rebuilt over and over would look idle.
 func (e *analysis) checkErrors(c *component) {
 	for _, t := range c.tasks {
 		ago := e.ago(t.GetLastErrorTime())

@@ -5,7 +5,7 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// loads has one for each component, even if that has not reported: a history must not take it for removed.
+// loads returns an entry for every component, even one that has not reported, so that the charts do not drop it.
 func (e *analysis) loads() (loads []*topov1.ComponentLoad) {
 	byName := map[string]*topov1.ComponentLoad{}
 	for _, spec := range e.status.GetGraph().GetComponents() {

@@ -10,20 +10,20 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// component is a spout or a bolt, with what its tasks have reported.
+// component is a spout or a bolt, together with its tasks' reports.
 type component struct {
 	*topov1.Component
-	index   int    // in the graph's order
-	tasks   []task // by index, without those that have not reported
+	index   int    // position in the graph's order
+	tasks   []task // the tasks that have reported, by index
 	load    *topov1.Load
-	peak    float64 // how busy the hottest task is
+	peak    float64 // the busy share of its busiest task
 	senders []*component
 	below   below
 
-	stalled   bool // a finding has said why it holds back those above it
-	explained bool // a bolt below it is stalled
+	stalled   bool // a finding explains why it causes back-pressure
+	explained bool // a downstream bolt is stalled
 
-	allLate   bool              // a finding has said that every value is late for it
+	allLate   bool              // a finding says that all of its values are late
 	eventTime *topov1.EventTime // nil unless it has watermarks
 }
 
@@ -33,7 +33,7 @@ type task struct {
 	worker uint32
 }
 
-// below has the bolts that stand out among those that a component's tuples can reach. All are nil if none has reported.
+// below holds the most notable bolts downstream of a component. The fields are nil if no such bolt has reported.
 type below struct {
 	busiest   *component
 	holdsMost *component
@@ -54,14 +54,14 @@ func (b *below) add(other below) {
 
 // graph is a topology's components.
 type graph struct {
-	components     []*component          // in the graph's order, without those that have not reported
-	byName         map[string]*component // with those
-	deadLetterBolt *component            // a bolt that reads the dead letters, or nil
+	components     []*component          // the components that have reported, in the graph's order
+	byName         map[string]*component // all components
+	deadLetterBolt *component            // the bolt that reads the dead letter stream, or nil
 }
 
 func graphOf(st *topov1.TopologyStatus) graph {
 	g := graph{byName: map[string]*component{}}
-	letters := &component{} // stands for the stream of dead letters, which any component may send to
+	letters := &component{} // stands for the dead letter stream, to which any component may send
 	for i, spec := range st.GetGraph().GetComponents() {
 		c := &component{Component: spec, index: i}
 		for _, in := range spec.GetInputs() {
@@ -95,7 +95,7 @@ func graphOf(st *topov1.TopologyStatus) graph {
 
 func (g graph) addTasks(workers []*topov1.WorkerStatus) {
 	for _, w := range workers {
-		if !w.GetFresh() { // the rates of its last report would pass for present ones
+		if !w.GetFresh() { // the rates in a stale report would be mistaken for current ones
 			continue
 		}
 		for _, r := range w.GetReport().GetTasks() {
@@ -116,7 +116,8 @@ func (g graph) addTasks(workers []*topov1.WorkerStatus) {
 
 func (c *component) isSpout() bool { return len(c.GetInputs()) == 0 }
 
-// place is the component's in the graph's order. No component at all, which stands for the topology, comes first.
+// place returns the component's position in the graph's order. A nil component stands for the topology, and comes
+// first.
 func (c *component) place() int {
 	if c == nil {
 		return -1
@@ -124,7 +125,8 @@ func (c *component) place() int {
 	return c.index
 }
 
-// stall notes that a finding has said why the component holds back those above it.
+// stall records that a finding explains the component's back-pressure, so that upstream components are not blamed for
+// it.
 func (c *component) stall() {
 	c.stalled = true
 	c.explainSenders()
@@ -139,19 +141,19 @@ func (c *component) explainSenders() {
 	}
 }
 
-// most returns the task with the greatest figure. The component must have one.
+// most returns the task with the greatest figure. The component must have at least one task.
 func (c *component) most(figure func(*topov1.Load) float64) task {
 	return slices.MaxFunc(c.tasks, func(a, b task) int { return cmp.Compare(figure(a.load), figure(b.load)) })
 }
 
-// only returns the component as if it had no other task than t.
+// only returns a view of the component that has t as its only task.
 func (c *component) only(t task) *component {
 	return &component{Component: c.Component, tasks: []task{t}, load: t.load}
 }
 
 func (c *component) hottest() task { return c.most((*topov1.Load).GetBusy) }
 
-// quiet is how long ago any of its tasks last took a value.
+// quiet returns the seconds since any of the component's tasks last took a value.
 func (c *component) quiet() float64 {
 	quiet := math.Inf(1)
 	for _, t := range c.tasks {
@@ -160,7 +162,8 @@ func (c *component) quiet() float64 {
 	return quiet
 }
 
-// blame narrows a finding to one task, unless that is the whole component, and returns what to call it.
+// blame narrows a finding to task t, unless t is the component's only task. It returns the name to use in the finding's
+// text.
 func (c *component) blame(f *topov1.Finding, t task) string {
 	if len(c.tasks) == 1 && t.GetIndex() == 0 {
 		return c.GetName()
@@ -169,7 +172,7 @@ func (c *component) blame(f *topov1.Finding, t task) string {
 	return fmt.Sprintf("%s[%d]", c.GetName(), t.GetIndex())
 }
 
-// received is how many inputs a bolt's report, or what that has gained, counts.
+// received returns the total number of inputs in a bolt's report.
 func received(r *topov1.TaskReport) (n uint64) {
 	for _, count := range r.GetReceived() {
 		n += count

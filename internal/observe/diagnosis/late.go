@@ -9,13 +9,14 @@ import (
 )
 
 const (
-	// lateLasts is how long, in seconds, late values stay a finding.
+	// lateLasts is how many seconds late values stay a finding.
 	lateLasts = 15 * 60
-	// fewLate is the share of its values that a bolt may have late and be healthy, if its program sees to those.
+	// fewLate is the share of late values that still counts as healthy, provided that the program handles or drops
+	// them.
 	fewLate = 0.01
 )
 
-// checkLateValues says how many values have been late for a bolt's windows, and where they went.
+// checkLateValues reports how many values were too late for a bolt's windows, and what happened to them.
 func (e *analysis) checkLateValues(c *component) {
 	var late, deadLettered, dropped, all uint64
 	since := float64(lateLasts)
@@ -51,7 +52,7 @@ func (e *analysis) checkLateValues(c *component) {
 			c.inCode("In the program, raise the delay of Watermarks if a partition is out of order, or IdleAfter if it has pauses.")))
 }
 
-// findAllLate says that event time has run ahead of all the values that a bolt gets.
+// findAllLate reports that a bolt's event time is ahead of all the values that it receives.
 func (e *analysis) findAllLate(c *component, tally string) {
 	text := "every value is late for " + c.GetName() + tally
 	if at := c.eventTime.GetTime(); at != nil {

@@ -9,25 +9,25 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// Shares of a task's time.
+// These are shares of a task's time.
 const (
 	often, mostly = 0.25, 0.5
-	// saturated is how busy a bolt must be to be a bottleneck, whether or not any task waits for it.
+	// saturated is the busy share at which a bolt is a bottleneck, whether or not any task waits for it.
 	saturated = 0.85
-	// fullyBusy is how busy a bolt is that has no time left at all.
+	// fullyBusy is the busy share of a bolt that has no spare time at all.
 	fullyBusy = 0.98
 )
 
 const (
-	// skew is how many times the mean of the other tasks makes one stand out.
+	// A task stands out if its figure is skew times the mean of the other tasks.
 	skew = 2
-	// minPeriod is the seconds of figures that it takes to judge shares.
+	// minPeriod is how many seconds a report must cover before its shares are meaningful.
 	minPeriod = 1
-	// farBehind is the lag, in seconds of reading, that commits and bursts do not explain.
+	// farBehind is the lag, in seconds of reading, beyond which commits and bursts no longer explain it.
 	farBehind = 30
 )
 
-// checkLimits finds what bounds the throughput of a topology whose workers all run.
+// checkLimits finds what limits the throughput of a topology whose workers are all running.
 func (e *analysis) checkLimits() {
 	for _, c := range e.components {
 		if slices.ContainsFunc(c.tasks, func(t task) bool { return metrics.Period(t.TaskReport) < minPeriod }) {
@@ -44,7 +44,7 @@ func (e *analysis) checkLimits() {
 		e.explainBlocked(c)
 	}
 	if e.status.GetInactive() {
-		e.findings = slices.DeleteFunc(e.findings, isBottleneck) // the figures may be of the time before
+		e.findings = slices.DeleteFunc(e.findings, isBottleneck) // the figures may predate the deactivation
 		e.find(inactive, topov1.Cause_CAUSE_INACTIVE, nil, "it is inactive: its spouts take no input",
 			e.command("activate")+" resumes it.")
 		return
@@ -63,13 +63,13 @@ func (e *analysis) checkLimits() {
 	e.checkHealth()
 }
 
-// explainBlocked finds the bolt that holds a component back, when none is busy all the time.
+// explainBlocked finds the bolt that blocks a sender, in cases where no bolt is saturated.
 func (e *analysis) explainBlocked(sender *component) {
 	if sender.below.busiest == nil || sender.explained || sender.below.busiest.stalled || sender.most((*topov1.Load).GetBlocked).load.GetBlocked() < often {
 		return
 	}
 	c := sender.below.busiest
-	// Keys come in no even order, so senders wait for one task's queue while the others' run dry.
+	// Keys arrive unevenly, so senders can wait for one task's queue while the other queues are empty.
 	if c.peak >= mostly || c.peak >= often && len(c.tasks) > 1 && slices.ContainsFunc(c.GetInputs(), isKeyed) {
 		e.explainBusy(c, c.hottest())
 	}
@@ -81,7 +81,7 @@ func (e *analysis) checkBolt(c *component) {
 	case hot.load.GetBusy() >= saturated && !hot.restsBetweenCalls():
 		e.explainBusy(c, hot)
 	case fullest.load.GetFull() >= mostly && fullest.GetHistograms()[metrics.WriteSeconds] != nil:
-		// A sink holds its inputs until they are written, so a higher limit would only let more of them wait.
+		// A sink holds its inputs until they are written, so a higher limit would only make more of them wait.
 		f := e.find(degraded, topov1.Cause_CAUSE_SLOW_BOLT, c, "", either("look at what it writes to", e.moreTasks(c)))
 		f.Text = fmt.Sprintf("%s has waited for its writes %s of the time", c.blame(f, fullest), Percent(fullest.load.GetFull()))
 		if writes := fullest.GetRecent().GetHistograms()[metrics.WriteSeconds]; writes.GetSum() > 0 {
@@ -97,7 +97,8 @@ func (e *analysis) checkBolt(c *component) {
 	}
 }
 
-// explainBusy says why a task has no time to spare: it is stuck, it has more than its share, or its work is slow.
+// explainBusy reports why a task has no spare time: it is stuck, it gets more than its share of the input, or its work
+// is slow.
 func (e *analysis) explainBusy(c *component, hot task) {
 	busy, in, oldest := hot.load.GetBusy(), hot.load.GetInRate(), hot.GetOldestSeconds()
 	oneCall := in == 0 && hot.load.GetAckRate() == 0 && oldest >= max(stuckAfter, saturated*metrics.Period(hot.TaskReport))
@@ -146,11 +147,11 @@ func isKeyed(in *topov1.Input) bool {
 	return false
 }
 
-// cost says what a busy task spends its time on.
+// cost describes where a busy task's time goes.
 func cost(t task) string {
 	recent := t.GetRecent()
 	calls, writes := recent.GetExecuteLatency(), recent.GetHistograms()[metrics.WriteSeconds]
-	present := 0.0 // the call that has yet to end is in no histogram
+	present := 0.0 // the duration of the running call, which is in no histogram yet
 	if t.GetQueued() > 0 && t.GetPending() == 0 {
 		present = t.GetOldestSeconds()
 	}
@@ -164,8 +165,9 @@ func cost(t task) string {
 	return "taking " + Seconds(max(t.meanCall(), present)) + " for a tuple"
 }
 
-// checkReading finds a spout's task that is free to read and has a backlog, but has long read nothing. Only the backlog
-// tells a Next that hangs from one that has nothing to read. Each task is judged alone, since the others may read on.
+// checkReading detects a spout task that has a backlog and no back-pressure, but has read nothing for a long time. Only
+// the backlog distinguishes a hung Next from one with nothing to read. Each task is judged separately, because the
+// others may still be reading.
 func (e *analysis) checkReading(c *component) {
 	var hung []task
 	for _, t := range c.tasks {
@@ -189,7 +191,8 @@ func (e *analysis) checkReading(c *component) {
 	c.stall()
 }
 
-// checkSpout judges a spout that no bolt holds back. If stalling is set, a finding on event time has named its backlog.
+// checkSpout judges a spout that has no stalled bolt downstream. If stalling is set, an event time finding already
+// reports its backlog.
 func (e *analysis) checkSpout(c *component, stalling bool) {
 	fullest, held := c.most((*topov1.Load).GetFull), c.most((*topov1.Load).GetBlocked)
 	quiet, finished := c.quiet(), !slices.ContainsFunc(c.tasks, func(t task) bool { return !t.GetFinished() })
@@ -227,7 +230,8 @@ func (e *analysis) checkSpout(c *component, stalling bool) {
 	}
 }
 
-// lagAllowed is farBehind, and the time since the last checkpoint, before which a source's position does not move.
+// lagAllowed returns the acceptable lag in seconds of reading. It adds the time since the last checkpoint to farBehind,
+// because a source's committed position moves only at checkpoints.
 func (e *analysis) lagAllowed() float64 {
 	if last := e.checkpointReport().GetLast(); last != nil {
 		return farBehind + e.ago(last)
@@ -235,7 +239,7 @@ func (e *analysis) lagAllowed() float64 {
 	return farBehind
 }
 
-// slack says that the bolts below a spout could do more, and which holds its tuples if one does.
+// slack describes the spare capacity of the bolts downstream of a spout, and names the bolt that holds the most inputs.
 func (c *component) slack() string {
 	busiest, text := 0.0, ""
 	if b := c.below.busiest; b != nil {
@@ -247,7 +251,7 @@ func (c *component) slack() string {
 	return "no bolt is more than " + Percent(busiest) + " busy" + text
 }
 
-// checkHealth says that all is well, if tuples flow and at worst some source is idle.
+// checkHealth adds the "healthy" finding if tuples flow and the only other findings are idle sources.
 func (e *analysis) checkHealth() {
 	if slices.ContainsFunc(e.findings, func(f *topov1.Finding) bool { return f.GetCause() != topov1.Cause_CAUSE_IDLE_SOURCE }) {
 		return

@@ -16,7 +16,8 @@ import (
 
 const replayAdvice = "Only a source that keeps values until they are acked outlasts a crash, or a drain that is cut short."
 
-// lossWords has, for each counter of lost data, what has happened, given the component and the count, and what helps.
+// lossWords has the text and the advice for each counter of lost data. The text is a format that takes the component
+// and the count.
 var lossWords = map[string]struct{ text, advice string }{
 	metrics.LostRecords: {
 		"%s has lost %s of its records, which were gone from its source before it had read them",
@@ -44,8 +45,8 @@ var lossWords = map[string]struct{ text, advice string }{
 	},
 }
 
-// checkLosses adds what the workers have counted to the status's record, and finds the losses that nobody has
-// acknowledged. No retry makes up for those, so they do not end with time.
+// checkLosses adds the workers' latest counts to the status's record, and reports the unacknowledged losses. No retry
+// recovers lost data, so these findings do not expire.
 func (e *analysis) checkLosses() {
 	var updates []*topov1.Loss
 	for _, w := range e.status.GetWorkers() {
@@ -59,7 +60,7 @@ func (e *analysis) checkLosses() {
 	}
 	for _, sum := range losses.Sums(e.status.GetRecord().GetLosses()) {
 		words, known := lossWords[sum.Counter]
-		if !known { // it is of a newer release
+		if !known { // the counter comes from a newer release
 			words.text = "%s has lost data (%s, by the counter " + strings.ReplaceAll(sum.Counter, "%", "%%") + ")"
 		}
 		text := fmt.Sprintf(words.text, sum.Component, Count(float64(sum.Count)))
@@ -78,7 +79,7 @@ func (e *analysis) checkLosses() {
 	}
 }
 
-// outageAdvice says what a sink's outage puts at risk.
+// outageAdvice returns the advice for a sink outage, including any risk of losing data.
 func (e *analysis) outageAdvice() string {
 	var spouts []string
 	for _, c := range e.components {

@@ -17,7 +17,7 @@ func (e *analysis) problemText(who string, p *topov1.Problem) string {
 	return fmt.Sprintf("%s has had a problem for %s (%s)", who, e.lasted(p), p.GetSubject())
 }
 
-// taskProblem is a problem, and the task that has it.
+// taskProblem is a problem together with the task that reports it.
 type taskProblem struct {
 	*topov1.Problem
 	task task
@@ -35,7 +35,8 @@ func (c taskProblem) cause(spout bool) topov1.Cause {
 	return topov1.Cause_CAUSE_PROBLEM
 }
 
-// checkProblems makes one finding for each kind of problem that a component has, from the oldest of that kind.
+// checkProblems adds one finding for each cause among a component's problems, based on the oldest problem with that
+// cause.
 func (e *analysis) checkProblems(c *component) {
 	byCause := map[topov1.Cause][]taskProblem{}
 	for _, t := range c.tasks {
@@ -82,10 +83,10 @@ func (e *analysis) checkProblems(c *component) {
 	}
 }
 
-// stuckAfter is how long, in seconds, a call may take, unless the component's earlier calls have taken nearly as long.
+// stuckAfter is how many seconds a call may take before it counts as stuck, unless earlier calls took nearly as long.
 const stuckAfter = 5
 
-// checkCalls finds a call that does not return, well before the worker reports that as a problem with its stack.
+// checkCalls detects a call that does not return, well before the worker's watchdog reports it with its stack.
 func (e *analysis) checkCalls(c *component) {
 	if c.stalled {
 		return
@@ -95,15 +96,15 @@ func (e *analysis) checkCalls(c *component) {
 	if seconds < stuckAfter || c.isUsual(t, seconds) {
 		return
 	}
-	// A factory may be slow, and so may the snapshot of a large state.
+	// A call without an input may be a factory or the snapshot of a large state, and both may be slow.
 	if !hasInput && (int(e.running) < len(e.status.GetWorkers()) || e.checkpointReport().GetRunningSeconds() >= seconds) {
 		return
 	}
 	e.findStuck(c, t, seconds, hasInput)
 }
 
-// isUsual reports whether a task's earlier calls explain one that has taken so many seconds. A task that has had none
-// goes by the others'.
+// isUsual reports whether a call of that many seconds is normal for the task. If the task has completed no call yet,
+// the component's other tasks are the reference.
 func (c *component) isUsual(t task, seconds float64) bool {
 	var calls metrics.Histogram
 	calls.Merge(t.GetExecuteLatency())
@@ -113,7 +114,7 @@ func (c *component) isUsual(t task, seconds float64) bool {
 	return seconds < 2*calls.Quantile(0.99)
 }
 
-// calls returns the times of all the calls of Execute that have ended.
+// calls returns the durations of all the component's completed Execute calls.
 func (c *component) calls() (all metrics.Histogram) {
 	for _, t := range c.tasks {
 		all.Merge(t.GetExecuteLatency())
@@ -123,7 +124,7 @@ func (c *component) calls() (all metrics.Histogram) {
 
 func (e *analysis) findStuck(c *component, t task, seconds float64, hasInput bool) {
 	c.stall()
-	// Nothing says yet how long its calls take. If this one hangs, the worker soon reports that as a problem.
+	// No call has completed, so the normal duration is unknown. If this call hangs, the worker soon reports a problem.
 	if calls := c.calls(); hasInput && calls.Count() == 0 && t.waiting() == 0 && seconds < lasting {
 		f := e.find(progressing, topov1.Cause_CAUSE_STARTING, c, "", "")
 		f.Text = fmt.Sprintf("%s has been busy with its first input for %s", c.blame(f, t), Seconds(seconds))
@@ -144,7 +145,7 @@ func (e *analysis) stuckAdvice(c *component, t task) string {
 	return sentences(either(look, e.rollBack()), c.inCode("Give what it waits for a time limit in the program."))
 }
 
-// destinations names what the outages are of, after a space, unless their subjects say nothing.
+// destinations lists the subjects of the outages, with a leading space. It returns "" if all the subjects are generic.
 func destinations(outages []taskProblem) string {
 	var names []string
 	for _, p := range outages {

@@ -11,17 +11,17 @@ import (
 // These are in seconds.
 const (
 	// stalledAfter is how long event time must stand still to be a finding. It is a little over the default IdleAfter,
-	// for which a partition that is caught up holds event time in ordinary life.
+	// because a caught-up partition normally holds event time for that long.
 	stalledAfter = 35
-	// farAhead is how far another partition must be past event time to show that windows are waiting, if none is being read.
+	// When no input is flowing, another partition must be farAhead past event time to show that windows are waiting.
 	farAhead = 60
-	// farBehindOthers is how far event time may stay behind another partition while it moves, unless at its pace it will
-	// have made that up within gainWithin.
+	// farBehindOthers is how far a moving event time may trail the newest partition, unless it is on course to catch up
+	// within gainWithin.
 	farBehindOthers, gainWithin = 15 * 60, 3600
 	day                         = 24 * 3600
 )
 
-// Holder says in words what an event time waits for.
+// Holder describes what an event time is waiting for.
 func Holder(h *topov1.EventTimeHolder) string {
 	task := fmt.Sprintf("%s[%d]", h.GetComponent(), h.GetTask())
 	partition := fmt.Sprintf("partition %q of %s", h.GetPartition(), task)
@@ -50,7 +50,8 @@ func Holder(h *topov1.EventTimeHolder) string {
 	return "a spout that has not reported"
 }
 
-// stallAdvice has, for each reason that can stall event time, what anyone can know or do, and what takes a change of code.
+// stallAdvice has the advice for each reason that can stall event time: one text for any operator, and one that needs a
+// code change.
 var stallAdvice = map[topov1.HoldReason]struct{ any, inCode string }{
 	topov1.HoldReason_HOLD_REASON_READING: {
 		"Its values do not move its watermark: check their times, and the clock of their sender.",
@@ -68,8 +69,8 @@ var stallAdvice = map[topov1.HoldReason]struct{ any, inCode string }{
 	topov1.HoldReason_HOLD_REASON_PENDING_INPUT: {any: "Event time moves on once that has succeeded, or has become a dead letter."},
 }
 
-// checkStalls finds the bolts whose windows or timers wait for event time. It names each holder once. It returns the
-// names of the spouts whose backlog is the cause.
+// checkStalls reports the bolts whose windows or timers are waiting for event time, once for each holder. It returns
+// the names of the spouts whose backlog is the cause.
 func (e *analysis) checkStalls() (stalling map[string]bool) {
 	named, stalling := map[*topov1.EventTimeHolder]bool{}, map[string]bool{}
 	for _, c := range e.components {
@@ -85,7 +86,7 @@ func (e *analysis) checkStalls() (stalling map[string]bool) {
 		state, advice := unhealthy, stallAdvice[h.GetReason()]
 		switch {
 		case e.isStalled(c):
-			if holdsFor(t, topov1.HoldReason_HOLD_REASON_CAUGHT_UP, topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP) { // which end by themselves
+			if holdsFor(t, topov1.HoldReason_HOLD_REASON_CAUGHT_UP, topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP) { // both clear by themselves
 				state = degraded
 			}
 			if holdsFor(t, topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP) {
@@ -108,7 +109,7 @@ func (e *analysis) checkStalls() (stalling map[string]bool) {
 	return stalling
 }
 
-// lead is how many seconds the newest partition is past an event time.
+// lead returns how many seconds the newest partition is ahead of an event time.
 func lead(t *topov1.EventTime) float64 {
 	if t.GetNewest() == nil {
 		return 0
@@ -122,7 +123,7 @@ func (e *analysis) heldUp(c *component) bool {
 	return holder != nil && holder.explained
 }
 
-// isFrozen reports whether a bolt keeps getting values whose times do not advance.
+// isFrozen reports whether a bolt keeps receiving values whose timestamps do not advance.
 func (e *analysis) isFrozen(c *component) bool {
 	t := c.eventTime
 	var values, recent uint64
@@ -131,7 +132,7 @@ func (e *analysis) isFrozen(c *component) bool {
 		values, recent = values+task.GetEventTime().GetValuesSinceMoved(), recent+received(task.GetRecent())
 		longest = max(longest, task.GetEventTime().GetLongestStillSeconds())
 	}
-	// Times that are coarse, such as whole minutes, stand still for long in ordinary life.
+	// Coarse timestamps, such as whole minutes, normally stand still for a long time.
 	allowed, age := max(stalledAfter, 1.5*min(longest, 3600)), e.ago(t.GetTime())
 	if age-t.GetStillSeconds() < farBehindOthers { // the stream is live
 		allowed = max(allowed, 75)
@@ -147,14 +148,14 @@ func (e *analysis) isFrozen(c *component) bool {
 			topov1.HoldReason_HOLD_REASON_INTERRUPTED, topov1.HoldReason_HOLD_REASON_ENDED)
 }
 
-// isLeftBehind reports whether a bolt's event time moves, but with a partition that stays far behind the others.
+// isLeftBehind reports whether a bolt's event time advances, but follows a partition that stays far behind the others.
 func (e *analysis) isLeftBehind(c *component) bool {
 	t, first := c.eventTime, c.tasks[0]
 	if t.GetTime() == nil || lead(t) < farBehindOthers || metrics.Span(first.GetMinutes()) < minTrend || e.heldUp(c) ||
 		t.GetHolder().GetPartition() == "" || t.GetStillSeconds() >= stalledAfter {
 		return false
 	}
-	pace, known := 0.0, false // in seconds of event time a second
+	pace, known := 0.0, false // in seconds of event time per second
 	for _, period := range []*topov1.TaskReport{first.GetRecent(), first.GetMinutes()} {
 		if was := period.GetEventTime().GetTime(); was != nil {
 			pace, known = max(pace, (unixSeconds(first.GetEventTime().GetTime())-unixSeconds(was))/metrics.Span(period)), true
@@ -163,7 +164,7 @@ func (e *analysis) isLeftBehind(c *component) bool {
 	return known && lead(t) > (pace-1)*gainWithin
 }
 
-// isStalled reports whether a bolt's event time stands still for another cause than back-pressure or a lack of input.
+// isStalled reports whether a bolt's event time stands still for a reason other than back-pressure or a lack of input.
 func (e *analysis) isStalled(c *component) bool {
 	t := c.eventTime
 	if min(t.GetStillSeconds(), t.GetHolder().GetHoldingSeconds()) < stalledAfter || stallAdvice[t.GetHolder().GetReason()].any == "" {
@@ -176,7 +177,7 @@ func (e *analysis) isStalled(c *component) bool {
 	switch t.GetHolder().GetReason() {
 	case topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP:
 		return flowing || !e.heldUp(c)
-	case topov1.HoldReason_HOLD_REASON_READING: // a sparse stream, or one with coarse times, moves now and then
+	case topov1.HoldReason_HOLD_REASON_READING: // a sparse stream, or one with coarse timestamps, moves only now and then
 		return lead >= farAhead || t.GetTime() == nil && flowing
 	}
 	return lead >= farAhead || lead > 0 && flowing

@@ -11,10 +11,10 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// Name is a cause as scripts and Prometheus see it, such as "slow_bolt".
+// Name returns a cause's name for scripts and Prometheus, such as "slow_bolt".
 func Name(c topov1.Cause) string { return strings.ToLower(strings.TrimPrefix(c.String(), "CAUSE_")) }
 
-// StateName is a state of health as people, scripts and Prometheus see it, such as "degraded".
+// StateName returns a health state's name for people, scripts and Prometheus, such as "degraded".
 func StateName(s topov1.HealthState) string {
 	if s == topov1.HealthState_HEALTH_STATE_UNSPECIFIED {
 		return "unknown"
@@ -22,12 +22,12 @@ func StateName(s topov1.HealthState) string {
 	return strings.ToLower(strings.TrimPrefix(s.String(), "HEALTH_STATE_"))
 }
 
-// ReasonName is a reason as scripts and Prometheus see it, such as "not_caught_up".
+// ReasonName returns a hold reason's name for scripts and Prometheus, such as "not_caught_up".
 func ReasonName(r topov1.HoldReason) string {
 	return strings.ToLower(strings.TrimPrefix(r.String(), "HOLD_REASON_"))
 }
 
-// Percent writes a share from 0 to 1. One that is above zero never reads as zero.
+// Percent formats a share from 0 to 1. A share above zero is never shown as 0%.
 func Percent(share float64) string {
 	if share > 0 && share < 0.005 {
 		return "<1%"
@@ -35,7 +35,7 @@ func Percent(share float64) string {
 	return fmt.Sprintf("%.0f%%", 100*max(share, 0))
 }
 
-// Count writes an amount in whole numbers, but for a small one.
+// Count formats an amount as a whole number or, below 10, with two significant digits.
 func Count(n float64) string {
 	if n < 10 {
 		return strconv.FormatFloat(n, 'g', 2, 64)
@@ -43,7 +43,7 @@ func Count(n float64) string {
 	return humanize.Commaf(math.Round(n))
 }
 
-// Seconds writes a time in the unit that suits it.
+// Seconds formats a duration in a suitable unit.
 func Seconds(s float64) string {
 	s = max(s, 0)
 	switch {
@@ -81,7 +81,7 @@ func listCounts(counts ...labelledCount) string {
 	return strings.Join(parts, ", ")
 }
 
-// some lists the first few of the names.
+// listFew lists the first few names, and counts the rest.
 func listFew(names []string) string {
 	const few = 3
 	if len(names) > few {

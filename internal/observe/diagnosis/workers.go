@@ -18,11 +18,11 @@ const (
 	startWithin = 120
 	// answerWithin is how long after its start a worker may be too busy to answer.
 	answerWithin = 15
-	// relinkWithin is how long two running workers may take to find each other again.
+	// relinkWithin is how long two running workers may take to reconnect.
 	relinkWithin = 10
 )
 
-// The states of a worker, in the words of `topo status`.
+// The states of a worker, as `topo status` shows them.
 const (
 	preparing    = "preparing"
 	starting     = "starting"
@@ -54,7 +54,7 @@ var (
 	}
 )
 
-// WorkerState says in a word or two what a worker is doing.
+// WorkerState describes in a word or two what a worker is doing.
 func WorkerState(w *topov1.WorkerStatus) string {
 	if w.GetState() != topov1.WorkerState_WORKER_STATE_ALIVE {
 		return cmp.Or(stateWords[w.GetState()], unknown)
@@ -66,7 +66,8 @@ func WorkerState(w *topov1.WorkerStatus) string {
 	return state
 }
 
-// checkWorkers gives each worker its health. It reports whether all are running, and none has been told to finish.
+// checkWorkers sets each worker's health. It reports whether all the workers are running and none has been told to
+// stop.
 func (e *analysis) checkWorkers() (whole bool) {
 	workers := e.status.GetWorkers()
 	for _, w := range slices.Concat(workers, e.status.GetStaged()) {
@@ -88,12 +89,12 @@ func (e *analysis) checkWorkers() (whole bool) {
 	return len(workers) > 0 && int(e.running) == len(workers) && !e.ending()
 }
 
-// ending reports whether the workers have been told to finish.
+// ending reports whether the workers have been told to stop.
 func (e *analysis) ending() bool {
 	return e.status.GetKilling() || e.status.GetAssignment().GetRetire() != nil
 }
 
-// checkWorker finds a worker that is down. It reports whether the worker is starting instead.
+// checkWorker adds a finding if a worker is down. It reports whether the worker is merely starting.
 func (e *analysis) checkWorker(w *topov1.WorkerStatus) (isStarting bool) {
 	down := func(state topov1.HealthState, words, advice string) *topov1.Finding {
 		w.Health.State, w.Health.Cause = state, topov1.Cause_CAUSE_WORKER_DOWN
@@ -132,7 +133,7 @@ func (e *analysis) checkWorker(w *topov1.WorkerStatus) (isStarting bool) {
 		default:
 			down(unhealthy, "has stopped", either(e.readLog(w.GetIndex())))
 		}
-	case restarting: // checkDeaths says whether that is grave
+	case restarting: // checkDeaths decides how serious the exits are
 		f := down(progressing, "is down, and will be tried again", "")
 		f.Error = cmp.Or(w.GetReport().GetError(), exit.GetError(), exit.GetStatus())
 		if exit != nil && w.GetReport() == nil && e.ago(exit.GetTime()) > startWithin {
@@ -149,9 +150,9 @@ func (e *analysis) checkWorker(w *topov1.WorkerStatus) (isStarting bool) {
 	return false
 }
 
-// lastStartHung reports whether a worker's last start hung, and the next has yet to succeed.
+// lastStartHung reports whether a worker's last start timed out, and the next start has not succeeded yet.
 func lastStartHung(w *topov1.WorkerStatus, state string) bool {
-	unheard := w.GetAdopted() && w.GetReport() == nil // it may have run ever since
+	unheard := w.GetAdopted() && w.GetReport() == nil // an adopted worker may have been running all along
 	return w.GetLastExit().GetStartTimeout() && (state == restarting || state == preparing || state == starting) && !unheard
 }
 
@@ -163,21 +164,22 @@ func (e *analysis) startingFor(w *topov1.WorkerStatus) float64 {
 			seconds = min(seconds, e.ago(t))
 		}
 	}
-	// A supervisor that has just been started has not heard from the workers that it has adopted, however old they are.
+	// A restarted supervisor has no report yet from the workers that it has adopted, however long they have been
+	// running.
 	if math.IsInf(seconds, 1) || w.GetState() == topov1.WorkerState_WORKER_STATE_ALIVE && w.GetReport() == nil {
 		return 0
 	}
 	return seconds
 }
 
-// checkWorkerProblems finds the standing problems of a worker as a whole.
+// checkWorkerProblems reports the current problems that belong to a worker rather than to a component.
 func (e *analysis) checkWorkerProblems(w *topov1.WorkerStatus) {
 	if !w.GetFresh() {
 		return
 	}
 	who := fmt.Sprintf("worker %d", w.GetIndex())
 	for _, t := range w.GetReport().GetTasks() {
-		if problems := t.GetProblems(); len(problems) > 0 && e.byName[t.GetComponent()] == nil { // its spout that replays dead letters
+		if problems := t.GetProblems(); len(problems) > 0 && e.byName[t.GetComponent()] == nil { // the worker's own replay spout
 			e.find(degraded, topov1.Cause_CAUSE_PROBLEM, nil, e.problemText(who, problems[0]), "").Error = problems[0].GetError()
 		}
 	}
@@ -185,13 +187,13 @@ func (e *analysis) checkWorkerProblems(w *topov1.WorkerStatus) {
 		var f *topov1.Finding
 		peer := e.peerOf(p)
 		switch {
-		case slices.Contains(checkpointSubjects, p.GetSubject()): // which checkCheckpoints sees to
+		case slices.Contains(checkpointSubjects, p.GetSubject()): // checkCheckpoints reports these
 			continue
 		case p.GetSubject() == metrics.SubjectCrashLoop:
 			f = e.findPoisonSearch(w)
 		case peer == nil:
 			f = e.find(degraded, topov1.Cause_CAUSE_PROBLEM, nil, e.problemText(who, p), "")
-		case e.ending() || WorkerState(peer) != running: // which is a finding of its own
+		case e.ending() || WorkerState(peer) != running: // the peer has its own finding
 			continue
 		case min(e.ago(p.GetSince()), e.startingFor(peer)) < relinkWithin:
 			f = e.find(progressing, topov1.Cause_CAUSE_STARTING, nil, who+" is connecting to "+p.GetSubject(), "")
@@ -204,7 +206,7 @@ func (e *analysis) checkWorkerProblems(w *topov1.WorkerStatus) {
 	}
 }
 
-// peerOf returns the worker that a problem is about, or nil if it is about something else.
+// peerOf returns the other worker that a problem is about, or nil if its subject is not a worker.
 func (e *analysis) peerOf(p *topov1.Problem) *topov1.WorkerStatus {
 	var index uint
 	if _, err := fmt.Sscanf(p.GetSubject(), "worker %d", &index); err != nil || index >= uint(len(e.status.GetWorkers())) {

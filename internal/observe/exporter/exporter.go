@@ -1,7 +1,7 @@
-// Package exporter gives topologies' figures to Prometheus.
+// Package exporter serves topologies' metrics in the Prometheus text format.
 //
-// A task's series are labelled by topology, component and task, and by nothing that changes when it moves. Nothing that
-// may quote a tuple is exported.
+// A task's series are labelled by topology, component and task, and by nothing that changes when the task moves to
+// another worker. No text that may quote a tuple is exported.
 package exporter
 
 import (
@@ -15,7 +15,7 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// collect returns the metrics of topologies whose statuses are complete.
+// collect returns the metrics of the topologies. Their statuses must have been through diagnosis.Complete.
 func collect(topologies []*topov1.TopologyStatus, now time.Time) families {
 	all := families{}
 	for _, st := range topologies {
@@ -31,12 +31,12 @@ func collect(topologies []*topov1.TopologyStatus, now time.Time) families {
 		for _, w := range st.GetWorkers() {
 			worker := s.with("worker", number(w.GetIndex()))
 			addWorker(worker, w)
-			if !w.GetFresh() { // old figures would pass for those of a task that stands still
+			if !w.GetFresh() { // stale figures would look like a task that has stopped making progress
 				continue
 			}
 			addCheckpoints(s, w.GetReport().GetCheckpoints(), now)
 			for _, r := range w.GetReport().GetTasks() {
-				if id := r.GetComponent() + "/" + number(r.GetIndex()); !seen[id] { // a repeat would fail the whole scrape
+				if id := r.GetComponent() + "/" + number(r.GetIndex()); !seen[id] { // a duplicate series would fail the whole scrape
 					seen[id] = true
 					task := s.with("component", r.GetComponent()).with("task", number(r.GetIndex()))
 					task.with("worker", number(w.GetIndex())).with("host", w.GetHost()).
@@ -83,7 +83,7 @@ func addTopology(s series, st *topov1.TopologyStatus) {
 	}
 }
 
-// addEventTime adds a component's event time, which is nil if it has none.
+// addEventTime adds a component's event time, unless t is nil.
 func addEventTime(s series, t *topov1.EventTime) {
 	if t == nil {
 		return
@@ -118,7 +118,7 @@ func addCheckpoints(s series, c *topov1.Checkpoints, now time.Time) {
 	s.histogram("checkpoint_duration_seconds", "Time from a checkpoint's barrier to its commit.", c.GetSeconds())
 }
 
-// addTask adds what the runtime measures. The component is nil for a worker's own replay spout.
+// addTask adds the metrics that the runtime measures. The component is nil for a worker's dead letter replay spout.
 func addTask(s series, r *topov1.TaskReport, c *topov1.Component) {
 	s.counter("task_emitted", "Values emitted, without replays.", float64(r.GetEmitted()))
 	s.counter("task_acked", "A spout's roots that completed, or a bolt's inputs that succeeded.", float64(r.GetAcked()))
@@ -169,7 +169,8 @@ func addBolt(s series, r *topov1.TaskReport, inputs []*topov1.Input) {
 	}
 }
 
-// addOwn adds a component's own metrics. Their names are labels, so that any text will do and none can clash.
+// addCustom adds the metrics that a component defines. Their names become label values, so any name is valid and none
+// can clash.
 func addCustom(s series, r *topov1.TaskReport) {
 	for name, value := range r.GetGauges() {
 		if name == metrics.Lag {

@@ -1,7 +1,7 @@
 package exporter
 
-// The text format is written here, and not by Prometheus's expfmt. That escapes every label of every line anew, from a
-// tree of messages, which takes most of a second for the 400,000 lines of a thousand topologies.
+// This file writes the text format itself. Prometheus's expfmt builds a tree of messages and escapes every label of
+// every line again, which takes most of a second for the 400,000 lines of a thousand topologies.
 
 import (
 	"io"
@@ -15,16 +15,16 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// A family's text is kept in chunks, so that it is never copied to grow.
+// A family's text is kept in fixed-size chunks, so that growing it never copies it.
 const (
 	chunkSize = 64 << 10
-	lineRoom  = 1 << 10 // which nearly every line fits into
+	lineRoom  = 1 << 10 // enough for nearly every line
 )
 
-// families collects one scrape, by name.
+// families collects the output of one scrape, by metric name.
 type families map[string]*family
 
-// family is the text of one metric, whose lines must come together.
+// family is the text of one metric. The format requires a metric's lines to be contiguous.
 type family struct {
 	name string
 	full [][]byte
@@ -43,7 +43,7 @@ func (all families) writeTo(w io.Writer) error {
 	return nil
 }
 
-// add writes one line. The labels are as they stand between the braces, and le is a bucket's bound or empty.
+// add appends one sample. The labels are already formatted, without the braces. le is a bucket's upper bound, or empty.
 func (f *family) add(suffix, labels, le string, value float64) {
 	if len(f.text) > chunkSize-lineRoom {
 		f.full, f.text = append(f.full, f.text), make([]byte, 0, chunkSize)
@@ -58,14 +58,14 @@ func (f *family) add(suffix, labels, le string, value float64) {
 }
 
 func appendNumber(text []byte, value float64) []byte {
-	if value >= 0 && value < 1e6 && value == math.Trunc(value) { // the same digits, far sooner
+	if value >= 0 && value < 1e6 && value == math.Trunc(value) { // AppendInt produces the same digits, much faster
 		return strconv.AppendInt(text, int64(value), 10)
 	}
 	return strconv.AppendFloat(text, value, 'g', -1, 64)
 }
 
-// series adds metrics that have one or more labels in common. The names that it is given lack "topo_" and "_total", and
-// the help has no backslash or line break.
+// series adds metrics that share one or more labels. Its methods take names without "topo_" and "_total", and help
+// texts without backslashes or line breaks.
 type series struct {
 	families families
 	labels   string
@@ -99,7 +99,7 @@ func (s series) counter(name, help string, value float64) {
 	s.family(name, "_total", help, "counter").add("", s.labels, "", value)
 }
 
-// boundTexts holds the text of every bound that a bucket can have.
+// boundTexts holds the formatted form of every possible bucket bound.
 var boundTexts = func() map[float64]string {
 	texts := map[float64]string{}
 	for _, bound := range metrics.CoarseBounds(0, math.Inf(1)) {

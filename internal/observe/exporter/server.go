@@ -23,7 +23,7 @@ import (
 // Source returns the complete status of every topology.
 type Source func(context.Context) ([]*topov1.TopologyStatus, error)
 
-// Handler answers a path that ends in /diagnosis with that in words, and any other with the metrics.
+// Handler serves the diagnosis as text for a path that ends in /diagnosis, and the metrics for any other path.
 func Handler(source Source) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		topologies, err := source(r.Context())
@@ -44,19 +44,19 @@ func Handler(source Source) http.Handler {
 			return
 		}
 		if err := collect(topologies, time.Now()).writeTo(out); err != nil {
-			panic(http.ErrAbortHandler) // so that the part that was sent does not pass for the whole
+			panic(http.ErrAbortHandler) // so that a partial response is not mistaken for a complete one
 		}
 	})
 }
 
-// Server serves /metrics and /diagnosis, to whoever may ask a nimbus for a status. Without TLS it serves every
-// user, since Prometheus has an account of its own: neither path may ever quote a tuple.
+// Server serves /metrics and /diagnosis to any client that may ask nimbus for a status. Without TLS it serves every
+// local user, because Prometheus runs under its own account. Neither path may therefore ever quote a tuple.
 type Server struct {
 	listener net.Listener
 	gate     *endpoint.Gate
 }
 
-// Listen takes an address, which must be on loopback unless there are credentials or insecure is set.
+// Listen opens the server's port. The address must be on loopback, unless there are credentials or insecure is set.
 func Listen(address string, creds *pki.Credentials, insecure bool, log *slog.Logger) (*Server, error) {
 	host, _, err := net.SplitHostPort(address)
 	if err != nil {

@@ -11,10 +11,10 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// levels holds the log levels that operators have put in place of the program's own.
+// levels holds the log levels with which operators have overridden the program's own.
 type levels struct {
-	mu sync.Mutex // among writers
-	// set is by component, with "" for the whole worker. The map is replaced and never changed.
+	mu sync.Mutex // serializes writers
+	// set maps a component, or "" for the whole worker, to its override. The map is copied on write.
 	set atomic.Pointer[map[string]override]
 }
 
@@ -42,7 +42,7 @@ func (l *levels) apply(req *topov1.LogLevelRequest) error {
 	return nil
 }
 
-// of returns the level that holds for a component now, if any does.
+// of returns the level override that currently applies to a component, if there is one.
 func (l *levels) of(component string) (slog.Level, bool) {
 	if set := l.set.Load(); set != nil {
 		for _, key := range [...]string{component, ""} {
@@ -54,7 +54,8 @@ func (l *levels) of(component string) (slog.Level, bool) {
 	return 0, false
 }
 
-// leveled is the program's handler under those levels. It knows a task's logger by the attribute "component".
+// leveled wraps the program's handler and applies the overrides. It recognizes a task's logger by the attribute
+// "component".
 type leveled struct {
 	slog.Handler
 	levels    *levels

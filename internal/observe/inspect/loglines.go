@@ -1,6 +1,6 @@
 package inspect
 
-// How a log's text becomes the lines that a request asks for.
+// This file turns a log's text into the lines that a request asks for.
 
 import (
 	"bufio"
@@ -20,12 +20,12 @@ import (
 )
 
 const (
-	// maxLineBytes is how much of a line is given, and searchedLineBytes how much of it is searched.
+	// A line is cut at maxLineBytes when it is sent, and only its first searchedLineBytes are searched.
 	maxLineBytes      = 16 << 10
 	searchedLineBytes = 1 << 20
 )
 
-// lineScanner reads the whole lines of a log's text, and picks those that a request's search asks for.
+// lineScanner reads the complete lines of a log, and picks those that match a request's search.
 type lineScanner struct {
 	Logs
 	worker uint32
@@ -33,13 +33,13 @@ type lineScanner struct {
 	after  uint32
 
 	position int64     // just after the last line that was read
-	due      uint32    // how many lines are still to be picked after the last that matched
-	time     time.Time // of the last line that had one
-	first    time.Time // of the first line that had one
+	due      uint32    // how many lines of context remain to be picked after the last match
+	time     time.Time // the latest timestamp that was read
+	first    time.Time // the first timestamp that was read
 }
 
-// scan calls pick with lines until the text ends or the position has reached the limit. A line without a time has that of
-// the one before it, or none if there is no such line.
+// scan calls pick for each matching line until the text ends or the position reaches the limit. A line without a
+// timestamp inherits that of the previous line, if there is one.
 func (s *lineScanner) scan(ctx context.Context, text logText, limit int64, pick func(*topov1.LogLine)) error {
 	rest := text.size() - s.position
 	in := bufio.NewReaderSize(text.from(s.position), int(min(rest+1, searchedLineBytes)))
@@ -57,7 +57,7 @@ func (s *lineScanner) scan(ctx context.Context, text logText, limit int64, pick 
 		if s.first.IsZero() {
 			s.first = s.time
 		}
-		// Secrets are hidden first, so that no search tells of one and no cut leaves the half of one.
+		// Secrets are hidden first, so that a search cannot reveal one and cutting the line cannot leave half of one.
 		shown := s.Hide(string(bytes.TrimRight(line, "\r\n")))
 		switch {
 		case s.search == "" || strings.Contains(strings.ToLower(shown), s.search):
@@ -83,7 +83,7 @@ func (s *lineScanner) newLine(text string) *topov1.LogLine {
 	return line
 }
 
-// date gives a time to the lines that have none.
+// fillTimes sets the time of the lines that have none.
 func fillTimes(lines []*topov1.LogLine, at time.Time) {
 	for _, line := range lines {
 		if line.GetTime() == nil {
@@ -92,7 +92,7 @@ func fillTimes(lines []*topov1.LogLine, at time.Time) {
 	}
 }
 
-// readLine returns as much of the next line as the buffer holds, and the size of all of it.
+// readLine returns as much of the next line as fits the buffer, and the size of the whole line.
 func readLine(in *bufio.Reader) (line []byte, size int64, err error) {
 	line, err = in.ReadSlice('\n')
 	size = int64(len(line))
@@ -107,7 +107,7 @@ func readLine(in *bufio.Reader) (line []byte, size int64, err error) {
 	return line, size, err
 }
 
-// timeOf reads the time with which package log and both handlers of slog start a line.
+// timeOf parses the timestamp with which package log and slog's text and JSON handlers start a line.
 func timeOf(line []byte) (time.Time, bool) {
 	const plain = "2006/01/02 15:04:05"
 	for _, prefix := range []string{"time=", `{"time":"`} {

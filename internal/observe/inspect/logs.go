@@ -29,14 +29,14 @@ const (
 // Logs is the folder of one topology's logs on one host.
 type Logs struct {
 	Dir, Host string
-	// Hide takes the secrets out of a line.
+	// Hide masks the secrets in a line.
 	Hide func(string) string
 }
 
 var logName = regexp.MustCompile(`^worker-(\d{1,9})\.log(\.1)?$`)
 
-// Read answers a request that has passed CheckLogs. A request without offsets gets the past lines of each log, and one
-// with offsets what follows those. A log that has appeared since either is given whole.
+// Read answers a request that has passed CheckLogs. A request without offsets gets the last lines of each log, and a
+// request with offsets gets the lines after them. A log that appears later is sent from its start.
 func (l Logs) Read(ctx context.Context, req *topov1.LogsRequest, send func(*topov1.LogsPart) error) error {
 	readers := map[uint32]*logReader{}
 	for past := len(req.GetOffsets()) == 0; ; past = false {
@@ -63,7 +63,7 @@ func (l Logs) Read(ctx context.Context, req *topov1.LogsRequest, send func(*topo
 	}
 }
 
-// workers returns those of the wanted workers that have a log.
+// workers returns the indexes of the wanted workers that have a log.
 func (l Logs) workers(wanted []uint32) (workers []uint32, _ error) {
 	entries, err := os.ReadDir(l.Dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -71,7 +71,7 @@ func (l Logs) workers(wanted []uint32) (workers []uint32, _ error) {
 	}
 	for _, entry := range entries {
 		if match := logName.FindStringSubmatch(entry.Name()); match != nil {
-			index, _ := strconv.Atoi(match[1]) // the pattern has checked it
+			index, _ := strconv.Atoi(match[1]) // the pattern guarantees a number
 			if Selects(wanted, uint32(index)) {
 				workers = append(workers, uint32(index))
 			}
@@ -86,13 +86,13 @@ type logReader struct {
 	req    *topov1.LogsRequest
 	worker uint32
 	send   func(*topov1.LogsPart) error
-	// offset and mark say how far the log has been given.
+	// offset and mark record how much of the log has been sent.
 	offset int64
 	mark   *topov1.LogMark
 }
 
-// read sends the past lines, or else the next part. It reports whether more is there to be read at once. It opens the
-// files anew each time, since a send may take any time and the log may be rotated meanwhile.
+// read sends the past lines if past is set, and otherwise the next part. It reports whether more is ready to be read.
+// It reopens the files on each call, because a send can block for any time and the log may be rotated meanwhile.
 func (r *logReader) read(ctx context.Context, past bool) (more bool, _ error) {
 	text, err := openLog(filepath.Join(r.Dir, fmt.Sprintf("worker-%d.log", r.worker)))
 	if err != nil || len(text) == 0 { // an old log may be deleted at any time
@@ -120,8 +120,8 @@ func (r *logReader) read(ctx context.Context, past bool) (more bool, _ error) {
 	return s.position >= start+partBytes, r.sendWithMark(part, text, s)
 }
 
-// readPast sends the last lines that the request asks for. The offset follows them in a part of its own, which also
-// says what is missing. The size of a log bounds the memory that this takes.
+// readPast sends the last lines that the request asks for. A final part carries the offset, and says whether lines are
+// missing. The size of the log bounds the memory used.
 func (r *logReader) readPast(ctx context.Context, text logText, s *lineScanner) (err error) {
 	want := int(r.req.GetTail())
 	if s.search == "" || want == 0 {
@@ -130,13 +130,13 @@ func (r *logReader) readPast(ctx context.Context, text logText, s *lineScanner) 
 		}
 	}
 	whole := s.position == 0
-	if !whole { // it may be within a line, and so within a secret
+	if !whole { // skip the partial line, which could begin in the middle of a secret
 		if _, size, err := readLine(bufio.NewReader(text.from(s.position))); err == nil {
 			s.position += size
 		}
 	}
 
-	var lines []*topov1.LogLine // with one more than is wanted, which shows whether any is left out
+	var lines []*topov1.LogLine // keeps one extra line, to show whether any are left out
 	err = s.scan(ctx, text, text.size(), func(line *topov1.LogLine) {
 		lines = append(lines, line)
 		if len(lines) > want+1 {
@@ -148,7 +148,7 @@ func (r *logReader) readPast(ctx context.Context, text logText, s *lineScanner) 
 	}
 	fillTimes(lines, cmp.Or(s.first, text.modified()))
 	if since := r.req.GetSince(); since != nil {
-		from := since.AsTime().Truncate(time.Second) // as the lines' times may be
+		from := since.AsTime().Truncate(time.Second) // the lines' timestamps may have only whole seconds
 		lines = slices.DeleteFunc(lines, func(l *topov1.LogLine) bool { return l.GetTime().AsTime().Before(from) })
 	}
 	last := &topov1.LogsPart{More: len(lines) > want}
@@ -162,8 +162,8 @@ func (r *logReader) readPast(ctx context.Context, text logText, s *lineScanner) 
 	return r.sendWithMark(last, text, s)
 }
 
-// gap says that a rotated log may lack lines that the request asks for, or returns "" if its oldest line, whose time
-// may be zero for unknown, is older than all of those.
+// gap returns a warning that rotation may have removed lines that the request asks for. It returns "" if the oldest
+// remaining line is old enough to rule that out. A zero oldest means that the line's time is unknown.
 func (r *logReader) gap(oldest time.Time) string {
 	text := fmt.Sprintf("the log of worker %d on %s has been rotated, and no line is kept from before ", r.worker, r.Host)
 	switch {
@@ -183,14 +183,14 @@ func (r *logReader) sendWithMark(part *topov1.LogsPart, text logText, s *lineSca
 	return r.send(part)
 }
 
-// startOfLast returns a position that more than n line breaks follow, or else 0.
+// startOfLast returns a position that is followed by more than n line breaks, or 0 if there is none.
 func startOfLast(text logText, n int) (start int64, _ error) {
 	chunk := make([]byte, 64<<10)
 	for start = text.size(); n >= 0 && start > 0; {
 		piece := chunk[:min(start, int64(len(chunk)))]
 		start -= int64(len(piece))
 		read, err := io.ReadFull(text.from(start), piece)
-		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) { // someone may empty the log
+		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) { // the log may have been truncated
 			return 0, err
 		}
 		n -= bytes.Count(piece[:read], []byte{'\n'})
@@ -198,7 +198,7 @@ func startOfLast(text logText, n int) (start int64, _ error) {
 	return start, nil
 }
 
-// SendLines sends lines that have been searched, in parts of a modest size.
+// SendLines sends lines that have already been searched, in parts of about partBytes.
 func SendLines(lines []*topov1.LogLine, send func(*topov1.LogsPart) error) error {
 	for len(lines) > 0 {
 		n := 0

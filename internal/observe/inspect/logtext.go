@@ -15,14 +15,15 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// markedBytes is how much of a file's start, and of what precedes an offset, the mark covers. Long lines often end alike,
-// and differ only in the time at their start.
+// markedBytes is how many bytes a mark's checksum covers at the start of a file, and again just before the offset. Long
+// lines often end alike, and differ only in the timestamp at their start.
 const markedBytes = 4 << 10
 
-// logText is a worker's log as it was when it was opened: its rotated file, which has the suffix ".1", and then its
-// present one. Either may be missing. They are read as one text, so a line that a rotation has split is whole again.
+// logText is a snapshot of a worker's log: the rotated file, which has the suffix ".1", followed by the current file.
+// Either may be missing. They are read as one text, which rejoins a line that a rotation has split.
 //
-// A position in the text means nothing after the next rotation. An offset in a file, with the mark of that file, does.
+// A position in the text is invalid after the next rotation. An offset in one file, together with that file's mark,
+// stays valid.
 type logText []logFile
 
 type logFile struct {
@@ -31,8 +32,8 @@ type logFile struct {
 	rotated bool
 }
 
-// openLog opens the present file first. If the log is rotated before the other is opened, both are then the same file. In
-// the other order, a whole file would be passed over.
+// openLog opens the current file first. If the log is rotated between the two opens, both then refer to the same file.
+// In the other order, a whole file would be skipped.
 func openLog(path string) (text logText, _ error) {
 	for _, name := range []string{path, path + ".1"} {
 		f, err := os.Open(name)
@@ -58,7 +59,7 @@ func openLog(path string) (text logText, _ error) {
 
 func (t logText) close() {
 	for _, f := range t {
-		_ = f.Close() // it has only been read
+		_ = f.Close() // the file was only read
 	}
 }
 
@@ -71,7 +72,7 @@ func (t logText) size() (size int64) {
 
 func (t logText) modified() time.Time { return t[len(t)-1].info.ModTime() }
 
-// from reads the text from a position on.
+// from returns a reader of the text that starts at a position.
 func (t logText) from(position int64) io.Reader {
 	var rest []io.Reader
 	for _, f := range t {
@@ -82,8 +83,8 @@ func (t logText) from(position int64) io.Reader {
 	return io.MultiReader(rest...)
 }
 
-// markAt returns a position as an offset and the mark of its file. The position between the files is the end of the
-// rotated one, which may still grow if its writer has yet to learn of the rotation.
+// markAt converts a position to an offset and the mark of its file. The position between the two files counts as the
+// end of the rotated file, which can still grow until its writer notices the rotation.
 func (t logText) markAt(position int64) (offset int64, _ *topov1.LogMark) {
 	f := t[0]
 	if position > f.info.Size() {
@@ -93,8 +94,8 @@ func (t logText) markAt(position int64) (offset int64, _ *topov1.LogMark) {
 	return position, &topov1.LogMark{Inode: f.inode(), Checksum: f.checksum(position), Modified: timestamppb.New(f.info.ModTime())}
 }
 
-// find reverses markAt. If the offset's file is gone, it returns false and the position from which all is newer. Without
-// a mark, it takes the newest file that is long enough.
+// find is the inverse of markAt. If the marked file is gone, it returns false, and the position from which all the text
+// is newer than the mark. Without a mark, it uses the newest file that is long enough.
 func (t logText) find(offset int64, mark *topov1.LogMark) (position int64, found bool) {
 	if offset <= 0 {
 		return 0, true
@@ -114,7 +115,7 @@ func (t logText) find(offset int64, mark *topov1.LogMark) (position int64, found
 		case f.checksum(offset) != mark.GetChecksum():
 		case f.inode() == mark.GetInode():
 			return start + offset, true
-		case recent && !found: // a copy may have taken the file's place
+		case recent && !found: // the file may have been replaced by a copy
 			position, found = start+offset, true
 		}
 	}
@@ -126,11 +127,11 @@ func (t logText) find(offset int64, mark *topov1.LogMark) (position int64, found
 
 func (f logFile) inode() uint64 { return f.info.Sys().(*syscall.Stat_t).Ino }
 
-// checksum tells a file from another that has been given its inode, and from itself after it was emptied.
+// checksum distinguishes a file from another that has reused its inode, and from itself after a truncation.
 func (f logFile) checksum(offset int64) (sum uint32) {
 	piece := make([]byte, min(offset, markedBytes))
 	for _, start := range []int64{0, offset - int64(len(piece))} {
-		n, _ := f.ReadAt(piece, start) // too few bytes give another sum, which is answer enough
+		n, _ := f.ReadAt(piece, start) // a short read yields a different sum, which is the right answer
 		sum = crc32.Update(sum, crc32.IEEETable, piece[:n])
 	}
 	return sum

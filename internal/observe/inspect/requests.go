@@ -1,5 +1,5 @@
-// Package inspect is what lies behind the service topov1.Inspect: the rules for its requests, a worker's answers, and
-// the reading of workers' logs.
+// Package inspect implements the parts of the topov1.Inspect service that the CLI, the daemons and the workers share:
+// validating requests, answering them in a worker (taps, log levels and profiles), and reading workers' log files.
 package inspect
 
 import (
@@ -31,13 +31,13 @@ const (
 	maxProfileFor     = 5 * time.Minute
 )
 
-// Reset is the level that undoes the others.
+// Reset is the pseudo-level that removes overrides.
 const Reset = "reset"
 
 var (
-	// Levels are the words that a LogLevelRequest takes.
+	// Levels are the valid levels of a LogLevelRequest.
 	Levels = []string{"debug", "info", "warn", "error", Reset}
-	// Kinds are the words that a ProfileRequest takes.
+	// Kinds are the valid kinds of a ProfileRequest.
 	Kinds = []string{"cpu", "heap", "allocs", "goroutine"}
 )
 
@@ -51,7 +51,7 @@ func Streams(graph *topov1.Graph) (paths []string) {
 	return paths
 }
 
-// SettleTap checks req against the graph, and fills in its defaults and the stream's whole path.
+// SettleTap validates req against the graph, fills in its defaults, and expands its stream to a full path.
 func SettleTap(req *topov1.TapRequest, graph *topov1.Graph) error {
 	req.Rate = cmp.Or(req.GetRate(), DefaultRate)
 	if req.GetRate() > MaxRate {
@@ -72,7 +72,7 @@ func SettleTap(req *topov1.TapRequest, graph *topov1.Graph) error {
 	}
 }
 
-// CheckLogs refuses a request that makes no sense. The name of one that passes is safe as that of a folder.
+// CheckLogs validates a request. The topology name in a valid request is safe to use as a folder name.
 func CheckLogs(req *topov1.LogsRequest) error {
 	switch {
 	case req.GetTail() > MaxTail:
@@ -89,7 +89,7 @@ func CheckLogs(req *topov1.LogsRequest) error {
 	return name.Check("topology", req.GetName())
 }
 
-// CheckSearched fails if a part has lines that were not searched as its request asks.
+// CheckSearched returns an error if the request has a search that the part's sender did not apply.
 func CheckSearched(req *topov1.LogsRequest, part *topov1.LogsPart) error {
 	if req.GetSearch() != "" && len(part.GetLines()) > 0 && !part.GetSearched() {
 		return errors.New("the daemon runs an older Topo, which cannot search logs")
@@ -97,7 +97,7 @@ func CheckSearched(req *topov1.LogsRequest, part *topov1.LogsPart) error {
 	return nil
 }
 
-// CheckWorkers refuses the index of a worker that a topology with so many does not have.
+// CheckWorkers returns an error if an index is out of range for a topology with that many workers.
 func CheckWorkers(topology string, indexes []uint32, workers int) error {
 	if len(indexes) > 0 && int(slices.Max(indexes)) >= workers {
 		return fmt.Errorf("%s has no worker %d: it has %d, from 0", topology, slices.Max(indexes), workers)
@@ -142,7 +142,7 @@ func settleDuration(subject string, d *durationpb.Duration, usual, limit time.Du
 	return d, nil
 }
 
-// Selects reports whether a request's list of workers takes in the one with the given index.
+// Selects reports whether a request's list of workers includes the index. An empty list means all workers.
 func Selects(workers []uint32, index uint32) bool {
 	return len(workers) == 0 || slices.Contains(workers, index)
 }

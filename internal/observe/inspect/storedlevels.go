@@ -1,6 +1,6 @@
 package inspect
 
-// The log levels that are stored with a topology, for the workers that start later.
+// This file handles the log levels that are stored with a topology, so that workers that start later get them too.
 
 import (
 	"fmt"
@@ -17,12 +17,13 @@ import (
 // maxStoredLevels bounds what the levels add to a topology's value in etcd.
 const maxStoredLevels = 32
 
-// InForce returns the levels that have not run out.
+// InForce returns the levels that have not expired.
 func InForce(levels []*topov1.LogLevel, now time.Time) []*topov1.LogLevel {
 	return slices.DeleteFunc(slices.Clone(levels), func(l *topov1.LogLevel) bool { return !now.Before(l.GetUntil().AsTime()) })
 }
 
-// WithLevel returns the levels that hold after a request that SettleLogLevel has passed. It changes none of the given ones.
+// WithLevel returns the levels that apply after a request that has passed SettleLogLevel. It does not modify its
+// arguments.
 func WithLevel(levels []*topov1.LogLevel, req *topov1.LogLevelRequest, now time.Time) (after []*topov1.LogLevel, _ error) {
 	workers := sorted(req.GetWorkers())
 	for _, l := range InForce(levels, now) {
@@ -45,8 +46,8 @@ func WithLevel(levels []*topov1.LogLevel, req *topov1.LogLevelRequest, now time.
 	return after, nil
 }
 
-// without returns what is left of a level once it no longer holds for some workers, or for any if none is given. That
-// may be nil.
+// without returns a copy of l that no longer applies to the given workers, or nil if it then applies to none. An empty
+// list means all workers.
 func without(l *topov1.LogLevel, workers []uint32) *topov1.LogLevel {
 	if len(workers) == 0 {
 		return nil
@@ -65,7 +66,7 @@ func without(l *topov1.LogLevel, workers []uint32) *topov1.LogLevel {
 
 func sorted(indexes []uint32) []uint32 { return slices.Compact(slices.Sorted(slices.Values(indexes))) }
 
-// LevelsFor returns the requests that give a worker its levels, in order.
+// LevelsFor returns the requests that set a worker's levels, in the order in which to apply them.
 func LevelsFor(levels []*topov1.LogLevel, worker uint32, now time.Time) (requests []*topov1.LogLevelRequest) {
 	for _, l := range InForce(levels, now) {
 		if Selects(l.GetWorkers(), worker) && !slices.Contains(l.GetExcept(), worker) {

@@ -18,7 +18,8 @@ func OneAtATime[T any](send func(T) error) func(T) error {
 	}
 }
 
-// Each calls take with every message of a stream that has just been opened, or returns why it could not be.
+// Each takes the results of opening a stream, and calls take for every message. It returns the first error other than
+// io.EOF.
 func Each[T any](stream grpc.ServerStreamingClient[T], err error, take func(*T) error) error {
 	for err == nil {
 		var part *T

@@ -21,16 +21,16 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// attendRetryDelay is the pause after a stream that brought no question.
+// attendRetryDelay is the pause after a stream fails without delivering a question.
 const attendRetryDelay = time.Second
 
-// Worker is the part of a worker that can be looked into. Its zero value is ready.
+// Worker answers inspection requests inside a worker process. Its zero value is ready to use.
 type Worker struct {
 	Taps   tap.Board
 	levels levels
 }
 
-// Logger returns log, under the levels that the worker will be given.
+// Logger wraps log so that the worker's level overrides apply to it.
 func (w *Worker) Logger(log *slog.Logger) *slog.Logger {
 	return slog.New(leveled{Handler: log.Handler(), levels: &w.levels})
 }
@@ -53,15 +53,16 @@ func (w *Worker) Attend(ctx context.Context, supervisor privatepb.InspectedClien
 	}
 }
 
-// serve returns when the supervisor has ended the stream, which it does after the last answer or to withdraw q.
+// serve answers q. It returns once the supervisor has ended the stream, which it does after the last answer or to
+// cancel q.
 func (w *Worker) serve(stream privatepb.Inspected_AttendClient, q *privatepb.Question) {
 	asked, withdraw := context.WithCancel(stream.Context())
 	go func() {
 		defer withdraw()
-		_, _ = stream.Recv() // no second question comes
+		_, _ = stream.Recv() // a stream has only one question, so this returns when it ends
 	}()
 	if err := w.answer(asked, q, stream.Send); err != nil {
-		_ = stream.Send(&privatepb.Answer{Error: printable.UTF8(err.Error())}) // unless the stream is what failed
+		_ = stream.Send(&privatepb.Answer{Error: printable.UTF8(err.Error())}) // fails if the stream itself has failed
 	}
 	_ = stream.CloseSend() // it never fails
 	<-asked.Done()
@@ -95,7 +96,7 @@ func newTuple(s tap.Sample) *topov1.Tuple {
 	switch {
 	case s.Err != nil:
 		t.Omitted = printable.UTF8(s.Err.Error())
-	case len(s.Value) > 8*tap.MaxValueBytes: // the wire has no names of fields
+	case len(s.Value) > 8*tap.MaxValueBytes: // JSON adds field names, which the wire encoding lacks
 		t.Omitted = "it is too large as JSON"
 	default:
 		t.Value = string(s.Value)
@@ -109,7 +110,7 @@ func takeProfile(ctx context.Context, req *topov1.ProfileRequest, into *bytes.Bu
 		if profile == nil {
 			return errors.New("it has no such profile")
 		}
-		runtime.GC() // the heap's figures are those of the last collection
+		runtime.GC() // the heap profile is as of the last collection
 		return profile.WriteTo(into, 0)
 	}
 	if err := pprof.StartCPUProfile(into); err != nil {

@@ -16,31 +16,31 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// FileName is that of a [File] in its topology's folder.
+// FileName is the name of a [File] in its topology's folder.
 const FileName = "losses.json"
 
-// A File keeps the losses of a topology that runs standalone, from one run to the next. An operator acknowledges them by
-// deleting it. It is safe for concurrent use.
+// A File keeps the losses of a standalone topology from one run to the next. An operator acknowledges the losses by
+// deleting the file. It is safe for concurrent use.
 type File struct {
 	path string
 
 	mu      sync.Mutex
 	losses  []*topov1.Loss
 	read    bool
-	exists  bool // when it was last read or written
+	exists  bool // as of the last read or write
 	unsaved bool
 }
 
-// NewFile returns the file in a topology's folder. It does no I/O, and nothing is written until something is lost.
+// NewFile returns the File for a topology's folder. It does no I/O, and the file is not written until data is lost.
 func NewFile(dir string) *File { return &File{path: filepath.Join(dir, FileName)} }
 
-// Update adds what a report has counted, and returns all the losses. After an error it goes on counting, and the next
-// call tries the file again. Only one call of a run may have a report that [IsFinal].
+// Update adds a report's counts, and returns all the losses. After an error it keeps counting, and the next call
+// retries the file. In each run, at most one call may pass a report that [IsFinal].
 func (f *File) Update(report *topov1.WorkerReport) ([]*topov1.Loss, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if !f.read {
-		if err := f.load(); err != nil { // it must not be overwritten, since it may be the only sign of a loss
+		if err := f.load(); err != nil { // an unreadable file is not overwritten: it may be the only record of a loss
 			counted, _ := Tally(nil, 0, report, nil)
 			return counted, fmt.Errorf("%s cannot be read, and may tell of lost data; delete it to go on: %w", f.path, err)
 		}

@@ -1,9 +1,10 @@
-// Package losses keeps count of the data that a topology has lost, beyond the life of the process that noticed.
+// Package losses keeps a durable count of the data that a topology has lost, which outlives the process that noticed
+// the loss.
 //
-// A worker reports at once when a counter of lost data grows. Its supervisor adds that to the worker's record on disk,
-// with [Tally], and publishes the result. The leader copies it to the topology, with [Record], where it stays until an
-// operator acknowledges it. Counts only grow, so each step may be repeated. No function changes its arguments.
-// Standalone, a [File] takes the place of all three.
+// A worker reports as soon as a counter of lost data grows. Its supervisor adds the count to the worker's record on
+// disk, with [Tally], and publishes the result. The leading nimbus copies that to the topology, with [Record], where it
+// stays until an operator acknowledges it. Counts only grow, so each step is idempotent. No exported function modifies
+// its arguments. For a standalone topology, a [File] replaces all three steps.
 package losses
 
 import (
@@ -18,8 +19,8 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// Tally returns one worker's losses with what a report of its present process adds, and whether that is anything.
-// The time may be nil.
+// Tally adds the counts in a report of a worker's current process to that worker's known losses. It returns the result,
+// and whether anything grew. now may be nil.
 func Tally(known []*topov1.Loss, epoch uint64, report *topov1.WorkerReport, now *timestamppb.Timestamp) ([]*topov1.Loss, bool) {
 	counts := map[key]uint64{}
 	var order []key
@@ -75,7 +76,7 @@ func keyOf(l *topov1.Loss) key {
 	return key{l.GetComponent(), l.GetCounter(), l.GetEpoch(), l.GetFirstProcess().AsTime().UnixNano()}
 }
 
-// Record returns a copy of t whose record has the updates, or nil if they add nothing.
+// Record returns a copy of t whose record includes the updates, or nil if they add nothing.
 func Record(t *privatepb.Topology, updates []*topov1.Loss) *privatepb.Topology {
 	all, grown := Merge(t.GetRecord().GetLosses(), updates)
 	if !grown {
@@ -87,8 +88,8 @@ func Record(t *privatepb.Topology, updates []*topov1.Loss) *privatepb.Topology {
 	return t
 }
 
-// Merge returns a topology's losses with the updates, and whether those add anything. Of two accounts of one loss it
-// takes the higher count, and the higher acknowledged count.
+// Merge returns a topology's losses with the updates applied, and whether anything grew. For two entries of the same
+// loss it keeps the higher count, and the higher acknowledged count.
 func Merge(known, updates []*topov1.Loss) ([]*topov1.Loss, bool) {
 	if len(updates) == 0 {
 		return known, false
@@ -118,8 +119,8 @@ func Merge(known, updates []*topov1.Loss) ([]*topov1.Loss, bool) {
 	return all, grown
 }
 
-// Acknowledge returns a topology's losses, with those that an operator has seen acknowledged as far as they had grown
-// then. It forgets those of epochs before the given one that are wholly acknowledged, since no worker reports them again.
+// Acknowledge marks the losses that an operator has seen as acknowledged, up to the counts that the operator saw. It
+// drops fully acknowledged losses from before the given epoch, because no worker will report those again.
 func Acknowledge(known, seen []*topov1.Loss, epoch uint64) []*topov1.Loss {
 	var updates []*topov1.Loss
 	for _, l := range seen {
@@ -131,8 +132,8 @@ func Acknowledge(known, seen []*topov1.Loss, epoch uint64) []*topov1.Loss {
 	return slices.DeleteFunc(slices.Clone(all), func(l *topov1.Loss) bool { return l.GetEpoch() < epoch && Open(l) == 0 })
 }
 
-// Seen returns those of the present losses that an operator has seen, each as far as it had grown then. What the
-// operator claims beyond the present is left out, so that no loss is acknowledged before it happens.
+// Seen returns the current losses that an operator claims to have seen, with the counts that the operator saw. A claim
+// is capped at the current count, so that no loss can be acknowledged before it happens.
 func Seen(present, claimed []*topov1.Loss) (seen []*topov1.Loss) {
 	byKey := map[key]*topov1.Loss{}
 	for _, l := range present {
@@ -153,11 +154,11 @@ func Seen(present, claimed []*topov1.Loss) (seen []*topov1.Loss) {
 // Open returns how much of a loss has not been acknowledged.
 func Open(l *topov1.Loss) uint64 { return l.GetCount() - min(l.GetAcknowledged(), l.GetCount()) }
 
-// A Sum is what a component has lost by one counter, and nobody has acknowledged.
+// A Sum is the unacknowledged loss of one component, by one counter.
 type Sum struct {
 	Component, Counter string
 	Count              uint64
-	// Last is when it last grew, or nil if that is not known.
+	// Last is when the loss last grew, or nil if that is not known.
 	Last *timestamppb.Timestamp
 }
 

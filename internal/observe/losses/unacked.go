@@ -1,6 +1,6 @@
 package losses
 
-// What a spout that cannot replay loses when its process ends.
+// This file counts the values that a spout that cannot replay loses when its process ends.
 
 import (
 	"slices"
@@ -28,13 +28,13 @@ func AtRisk(report *topov1.WorkerReport) (spouts []string) {
 
 func hasEmitted(t *topov1.TaskReport) bool { return t.GetEmitted() > 0 }
 
-// IsFinal reports whether a process has made the report as it ended, so that its counts are exact.
+// IsFinal reports whether a process made the report as it exited, in which case its counts are exact.
 func IsFinal(report *topov1.WorkerReport) bool {
 	return report.GetPhase() == topov1.WorkerPhase_WORKER_PHASE_STOPPED || report.GetPhase() == topov1.WorkerPhase_WORKER_PHASE_FAILED
 }
 
-// AtExit returns one worker's losses with what the end of a process adds, given the spouts that were [AtRisk] in it and
-// its last report, which may be nil. Unlike the other steps, it must be taken only once for each process.
+// AtExit returns a worker's losses plus those caused by the exit of its process. It takes the spouts that were [AtRisk]
+// in the process, and the last report, which may be nil. AtExit is not idempotent: call it once for each process.
 func AtExit(known []*topov1.Loss, epoch uint64, spouts []string, last *topov1.WorkerReport, now *timestamppb.Timestamp) []*topov1.Loss {
 	all := slices.Clone(known)
 	for _, spout := range spouts {

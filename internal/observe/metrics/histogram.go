@@ -1,5 +1,5 @@
-// Package metrics does the arithmetic on tasks' reports: histograms, the gain between two reports, and the rates and
-// shares that follow. It does no I/O and reads no clock.
+// Package metrics does the arithmetic on task reports: histograms, the difference between two reports, and the rates
+// and shares derived from it. It does no I/O and reads no clock.
 package metrics
 
 import (
@@ -10,7 +10,8 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// The layout that topov1.Histogram describes. All histograms share it, so any two can be added or subtracted.
+// This is the bucket layout that topov1.Histogram documents. All histograms share it, so any two can be added or
+// subtracted.
 const (
 	perDecade     = 10
 	leastExponent = -9
@@ -19,14 +20,14 @@ const (
 
 var bounds = func() (b [buckets]float64) {
 	steps := [perDecade]string{"1", "1.25", "1.5", "2", "2.5", "3", "4", "5", "6", "8"}
-	for i := range b { // parsed, since a product may be a hair off the number that people write
+	for i := range b { // parsed, because multiplying could be off by a rounding error
 		b[i], _ = strconv.ParseFloat(steps[i%perDecade]+"e"+strconv.Itoa(i/perDecade+leastExponent), 64)
 	}
 	b[buckets-1] = math.Inf(1)
 	return b
 }()
 
-// octaves gives, by a number's binary exponent, the first bucket that it can be in.
+// octaves maps a number's binary exponent to the first bucket that the number can fall in.
 var octaves = func() (first [2048]uint8) {
 	for exponent := range first {
 		i, _ := slices.BinarySearch(bounds[:], math.Float64frombits(uint64(exponent)<<52))
@@ -48,7 +49,7 @@ func bucketOf(v float64) int {
 
 // Histogram counts values. The zero value is empty. It is not safe for concurrent use.
 type Histogram struct {
-	from, to int // the counts outside are zero
+	from, to int // the counts outside this range are zero
 	sum      float64
 	counts   [buckets]uint64
 }
@@ -68,7 +69,7 @@ func (h *Histogram) cover(from, to int) {
 	h.to = max(h.to, to)
 }
 
-// Take moves all that other has counted into h.
+// Take adds other's counts to h, and empties other.
 func (h *Histogram) Take(other *Histogram) {
 	if other.to > 0 {
 		counts := other.counts[other.from:other.to]
@@ -93,23 +94,24 @@ func (h *Histogram) merge(first int, counts []uint64, sum float64) {
 	h.sum += sum
 }
 
-// countsOf leaves out the buckets that do not exist, since a report comes from a user's program.
+// countsOf returns p's counts without any that are beyond the last bucket. Reports come from a user's program, so they
+// are not trusted.
 func countsOf(p *topov1.Histogram) []uint64 {
 	room := buckets - int(min(p.GetFirst(), buckets))
 	return p.GetCounts()[:min(room, len(p.GetCounts()))]
 }
 
-// Report returns a copy of h, for Prometheus to see between low and high.
+// Report returns a copy of h as a message. The exporter shows its buckets from low to high.
 func (h *Histogram) Report(low, high float64) *topov1.Histogram {
 	return &topov1.Histogram{
 		First: uint32(h.from), Counts: slices.Clone(h.counts[h.from:h.to]), Sum: h.sum, Low: low, High: high,
 	}
 }
 
-// Count is the number of values.
+// Count returns the number of values.
 func (h *Histogram) Count() uint64 { return h.AtMost(math.Inf(1)) }
 
-// AtMost is the number of values up to a bucket's bound.
+// AtMost returns the number of values up to bound, which must be a bucket's bound.
 func (h *Histogram) AtMost(bound float64) (n uint64) {
 	for i := h.from; i < h.to && bounds[i] <= bound; i++ {
 		n += h.counts[i]
@@ -117,8 +119,8 @@ func (h *Histogram) AtMost(bound float64) (n uint64) {
 	return n
 }
 
-// Quantile estimates the value below which the share q of all lie, or is 0 if there are none. The true one is in the
-// same bucket.
+// Quantile estimates the q-quantile, or returns 0 for an empty histogram. The estimate is in the same bucket as the
+// true value.
 func (h *Histogram) Quantile(q float64) float64 {
 	rank := q * float64(h.Count())
 	for i := h.from; i < h.to; i++ {
@@ -137,14 +139,14 @@ func (h *Histogram) Quantile(q float64) float64 {
 	return 0
 }
 
-// Mean is that of a reported histogram's values, or 0 if there are none.
+// Mean returns the mean of a reported histogram's values, or 0 if it is empty.
 func Mean(p *topov1.Histogram) float64 {
 	var h Histogram
 	h.Merge(p)
 	return h.sum / float64(max(h.Count(), 1))
 }
 
-// CoarseBounds returns the bounds that are 1 or 3 times a power of ten, from the last up to low to the first from high.
+// CoarseBounds returns the fewest consecutive bounds of the form 1 or 3 times a power of ten that span low to high.
 func CoarseBounds(low, high float64) (coarse []float64) {
 	for i := 0; i < buckets-1; i += perDecade / 2 {
 		if bounds[i] <= low {
@@ -158,7 +160,7 @@ func CoarseBounds(low, high float64) (coarse []float64) {
 	return coarse
 }
 
-// gained returns what a histogram has counted since it was before, or nil if that is nothing.
+// gained returns the histogram now minus before, or nil if the difference is empty.
 func gained(now, before *topov1.Histogram) *topov1.Histogram {
 	var h Histogram
 	h.Merge(now)

@@ -7,8 +7,8 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// Gain returns what a task's counts, times and histograms have gained since an earlier report, which may be nil. It
-// also has the gains of the gauges of a backlog, and the earlier event time.
+// Gain returns how much a task's counts, times, histograms and backlog gauges have grown since an earlier report, which
+// may be nil. The result's event time is that of the earlier report.
 func Gain(now, before *topov1.TaskReport) *topov1.TaskReport {
 	t, earlier := now.GetTimes(), before.GetTimes()
 	g := &topov1.TaskReport{
@@ -62,16 +62,16 @@ func gains(now, before map[string]uint64) map[string]uint64 {
 	return g
 }
 
-// Period is the number of seconds that a report's recent figures cover.
+// Period returns the number of seconds that a report's recent figures cover.
 func Period(r *topov1.TaskReport) float64 { return Span(r.GetRecent()) }
 
-// Span is the number of seconds that a report, or what it has gained, covers.
+// Span returns the number of seconds that a report, or a result of Gain, covers.
 func Span(r *topov1.TaskReport) float64 {
 	t := r.GetTimes()
 	return t.GetBusy() + t.GetIdle() + t.GetBlocked() + t.GetFull()
 }
 
-// Rate turns one of r's recent figures into one for a second.
+// Rate converts one of r's recent figures to a rate per second.
 func Rate[N uint64 | float64](r *topov1.TaskReport, recent N) float64 {
 	if period := Period(r); period > 0 {
 		return float64(recent) / period
@@ -79,7 +79,7 @@ func Rate[N uint64 | float64](r *topov1.TaskReport, recent N) float64 {
 	return 0
 }
 
-// LoadOf returns the load of some tasks of one component.
+// LoadOf returns the combined load of some tasks of one component.
 func LoadOf(tasks ...*topov1.TaskReport) *topov1.Load {
 	l, count := &topov1.Load{}, float64(len(tasks))
 	var execute, complete Histogram
@@ -119,8 +119,8 @@ func LoadOf(tasks ...*topov1.TaskReport) *topov1.Load {
 	return l
 }
 
-// Unacked is how many values a spout's task has read that the next run would read again: its pending roots or, with
-// state, all that no checkpoint covers.
+// Unacked returns how many values of a spout's task a restart would read again: the pending roots or, in a topology
+// with state, all the values since the last checkpoint.
 func Unacked(r *topov1.TaskReport) uint64 {
 	if r.GetFinished() {
 		return 0
@@ -128,5 +128,5 @@ func Unacked(r *topov1.TaskReport) uint64 {
 	return max(r.GetPending(), r.GetNotCheckpointed())
 }
 
-// Finite reports whether v is a number that can be added up, and written in JSON.
+// Finite reports whether v is neither NaN nor infinite, and so can be summed and written as JSON.
 func Finite(v float64) bool { return !math.IsNaN(v) && !math.IsInf(v, 0) }

@@ -1,8 +1,7 @@
-// Package tap samples the values that a worker's tasks emit, without ever making them wait.
+// Package tap samples the values that a worker's tasks emit, without ever blocking the tasks.
 //
-// A stream that nobody taps costs its tasks one atomic load a value. A tapped one costs them the encoding of the values
-// that are taken, and each tap takes only so many values and bytes a second. What its reader has no room for is not
-// taken.
+// An untapped stream costs one atomic load per value. A tapped stream also costs the encoding of the sampled values.
+// Each tap has a budget of values and bytes per second, and takes nothing while its reader's buffer is full.
 package tap
 
 import (
@@ -19,9 +18,9 @@ import (
 const (
 	// MaxValueBytes is the size of the largest value that is copied.
 	MaxValueBytes = 256 << 10
-	// maxBytesPerSecond bounds what a tap has its tasks encode, and what waits for its reader.
+	// maxBytesPerSecond bounds both the bytes that tasks encode for a tap, and the bytes buffered for its reader.
 	maxBytesPerSecond = 4 << 20
-	// maxRefills is how often a second a tap may get new credit.
+	// maxRefills is how many times per second a tap may get new credit.
 	maxRefills = 20
 )
 
@@ -29,18 +28,18 @@ const (
 type Sample struct {
 	Time       time.Time
 	Task, Size int
-	// Value is in the stored encoding, unless Err says why there is none.
+	// Value is in the encoding of package stored. If it is missing, Err says why.
 	Value []byte
 	Err   error
 }
 
-// Board holds the points of a worker's streams. Its zero value is ready, and it is safe for concurrent use.
+// Board holds the tap points of a worker's streams. Its zero value is ready to use, and it is safe for concurrent use.
 type Board struct {
 	mu     sync.Mutex
 	points map[string]*Point
 }
 
-// Point returns where the stream with the given path is tapped. On a nil Board, nobody ever will.
+// Point returns the tap point of the stream with the given path. A nil Board returns a point that is never tapped.
 func (b *Board) Point(path string) *Point {
 	if b == nil {
 		return new(Point)
@@ -56,17 +55,17 @@ func (b *Board) Point(path string) *Point {
 	return b.points[path]
 }
 
-// Point is one stream, in all the tasks of a worker.
+// Point is where one stream is tapped, across all the tasks of a worker.
 type Point struct {
-	// open is set while some tap may have credit. It is all that a task reads for a value that is not taken.
+	// open is set while some tap may have credit. For a value that is not sampled, a task reads nothing else.
 	open atomic.Bool
 
-	mu   sync.Mutex // never held while anything waits, or a value is encoded
+	mu   sync.Mutex // never held while blocking, or while encoding a value
 	taps []*tap
 }
 
 type tap struct {
-	values, bytes int // its credit
+	values, bytes int // the remaining credit
 	samples       chan Sample
 	waiting       atomic.Int64 // the bytes in samples
 }
@@ -76,8 +75,8 @@ func (t *tap) wants() bool { return t.values > 0 && t.bytes > 0 }
 // Open reports whether the next value should be offered.
 func (p *Point) Open() bool { return p.open.Load() }
 
-// Offer gives the value that v points to to the taps that have credit. It does not keep v, whose memory a spout may
-// use again after its ack.
+// Offer passes the value that v points to to the taps that have credit. It does not retain v, because a spout may reuse
+// that memory after the ack.
 func (p *Point) Offer(v any, task, size int) {
 	var takers []*tap
 	p.change(func() {
@@ -101,7 +100,7 @@ func (p *Point) Offer(v any, task, size int) {
 	}
 }
 
-// encode survives a marshaller's panic, since looking at a value must not fail it.
+// encode recovers from a marshaller's panic, because tapping a value must not make it fail.
 func encode(v any, size int) (value []byte, err error) {
 	if size > MaxValueBytes {
 		return nil, fmt.Errorf("it is over %d KiB", MaxValueBytes>>10)
@@ -121,8 +120,8 @@ func (p *Point) change(do func()) {
 	p.open.Store(slices.ContainsFunc(p.taps, (*tap).wants))
 }
 
-// Watch calls take with about rate values a second, until ctx ends or take fails. Credit builds up for a second, so
-// a stream that stays under the rate is seen whole. The rate must be positive.
+// Watch calls take with about rate values per second, until ctx ends or take fails. Credit accumulates for up to a
+// second, so every value of a stream that stays under the rate is seen. The rate must be positive.
 func (p *Point) Watch(ctx context.Context, rate int, take func(Sample) error) error {
 	t := &tap{values: rate, bytes: maxBytesPerSecond, samples: make(chan Sample, rate)}
 	p.change(func() { p.taps = append(p.taps, t) })
@@ -138,7 +137,7 @@ func (p *Point) Watch(ctx context.Context, rate int, take func(Sample) error) er
 			if err := take(s); err != nil {
 				return err
 			}
-		case <-refill.C: // not while take is stuck, so a slow reader soon costs the tasks nothing
+		case <-refill.C: // no refill happens while take blocks, so a slow reader soon costs the tasks nothing
 			p.change(func() {
 				t.values = min(t.values+step, rate-len(t.samples))
 				t.bytes = min(t.bytes+maxBytesPerSecond/rate*step, maxBytesPerSecond-int(t.waiting.Load()))

@@ -17,8 +17,8 @@ func outlineOf(st *topov1.TopologyStatus) *topov1.Outline {
 	return o
 }
 
-// Select adds up an overview of all topologies, and then leaves in it those that the request asks for. So what a page
-// fetches and draws does not grow with the cluster.
+// Select computes totals over all the topologies in an overview, and returns them with only the topologies that the
+// request asks for. This keeps the data that the page fetches and draws from growing with the cluster.
 func Select(all *topov1.OverviewResponse, req *topov1.OverviewRequest) *topov1.OverviewResponse {
 	resp := &topov1.OverviewResponse{Sampled: all.GetSampled(), States: map[string]uint32{}}
 	name := strings.ToLower(req.GetNameContains())

@@ -1,4 +1,4 @@
-// Package trend keeps the last hour of each topology's figures, in bounded memory.
+// Package trend keeps the last hour of each topology's load figures in bounded memory, for the web page's charts.
 package trend
 
 import (
@@ -20,7 +20,7 @@ const (
 
 	keep       = time.Hour
 	maxSamples = int(keep / Every)
-	// maxComponents is over all topologies. An hour of one takes about 30 KiB.
+	// maxComponents is the limit across all topologies. An hour of one component takes about 30 KiB.
 	maxComponents = 2000
 	glanceSamples = 60
 )
@@ -39,10 +39,10 @@ type Store struct {
 	sampled    *timestamppb.Timestamp
 }
 
-// topology is one submission of a name.
+// topology is the history of one submission.
 type topology struct {
 	deployment string
-	since      *timestamppb.Timestamp // of its first sample, which may have been dropped
+	since      *timestamppb.Timestamp // the time of the first sample, which may have been dropped since
 	outline    *topov1.Outline
 	samples    []sample // oldest first
 	finding    *topov1.Finding
@@ -55,12 +55,12 @@ type sample struct {
 	cause topov1.Cause
 	state topov1.HealthState
 	rate  float32
-	// names is shared with the sample before while it is the same.
+	// names shares its array with the previous sample if the components are unchanged.
 	names  []string
 	points [][len(figures)]float32
 }
 
-// Add takes the status that each of the cluster's topologies had at a time, and forgets those that are not among them.
+// Add records one sample of every topology in the cluster, and forgets the topologies that are not among the statuses.
 func (s *Store) Add(at time.Time, statuses []*topov1.TopologyStatus) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -77,7 +77,7 @@ func (s *Store) Add(at time.Time, statuses []*topov1.TopologyStatus) {
 	s.topologies, s.sampled = kept, timestamppb.New(at)
 }
 
-// add returns how many components it has taken.
+// add records a sample of at most room components, and returns how many it recorded.
 func (t *topology) add(at time.Time, st *topov1.TopologyStatus, room int) int {
 	t.finding = nil
 	if len(st.GetDiagnosis()) > 0 {
@@ -101,7 +101,7 @@ func (t *topology) add(at time.Time, st *topov1.TopologyStatus, room int) int {
 	if last := len(t.samples) - 1; last >= 0 && slices.Equal(t.samples[last].names, next.names) {
 		next.names = t.samples[last].names
 	}
-	// Samples from the future are those from before the clock was set back.
+	// Samples that are in the future were taken before the clock was set back, and are dropped too.
 	t.samples = slices.DeleteFunc(t.samples, func(s sample) bool { return !s.at.Before(at) || at.Sub(s.at) >= keep })
 	t.samples = append(slices.Delete(t.samples, 0, max(0, len(t.samples)+1-maxSamples)), next)
 	t.leftOut = len(st.GetLoads()) - n
@@ -123,7 +123,7 @@ func pointOf(c *topov1.ComponentLoad) (point [len(figures)]float32) {
 	return point
 }
 
-// Overview gives every topology. Select makes the answer to a call from it.
+// Overview returns a summary of every topology. Pass it to Select to answer a request.
 func (s *Store) Overview() *topov1.OverviewResponse {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -140,8 +140,8 @@ func (s *Store) Overview() *topov1.OverviewResponse {
 	return resp
 }
 
-// Trends returns a topology's samples that are later than after, for the components of its latest. It has none of a
-// topology that it does not know.
+// Trends returns a topology's samples that are later than after, for the components in its latest sample. The response
+// is empty for an unknown topology.
 func (s *Store) Trends(name string, after time.Time) *topov1.TrendsResponse {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -30,8 +30,8 @@ const (
 	writeTimeout = time.Minute
 )
 
-// API is a gRPC server that also offers whatever is registered on it as JSON. A JSON call runs the method's own
-// handler, behind the same gate, so there is no second list of calls or of roles to keep.
+// API is a gRPC server that also offers every registered service as JSON over HTTP. A JSON call runs the method's own
+// handler behind the same access rules, so there is no second list of calls or roles to maintain.
 type API struct {
 	*grpc.Server
 	methods map[string]method // by full gRPC method name
@@ -62,11 +62,11 @@ func (a *API) RegisterService(service *grpc.ServiceDesc, impl any) {
 	}
 }
 
-// serve answers a request whose path has the values "service" and "method".
+// serve answers a request whose route has the path values "service" and "method".
 func (a *API) serve(gate *endpoint.Gate, w http.ResponseWriter, r *http.Request) {
 	name := "/topo.v1." + r.PathValue("service") + "/" + r.PathValue("method")
 	run := a.methods[name]
-	// No form, and no script of another site without our leave, can send this type.
+	// Requiring JSON prevents CSRF: neither a form nor a cross-site script without a CORS preflight can send that type.
 	kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 	switch {
 	case run == nil:
@@ -98,21 +98,21 @@ func (a *API) serve(gate *endpoint.Gate, w http.ResponseWriter, r *http.Request)
 	}
 	switch s := status.Convert(err); {
 	case err == nil && reply == nil:
-		_ = c.SendHeader(nil) // of a stream that was empty; the client may have gone
+		_ = c.SendHeader(nil) // the stream was empty; an error means that the client has gone
 	case err == nil:
 	case c.answered:
-		_, _ = w.Write(errorLine(s.Code(), s.Message())) // likewise
+		_, _ = w.Write(errorLine(s.Code(), s.Message())) // an error means that the client has gone
 	default:
 		refuse(w, httpStatus(s.Code()), s.Code(), s.Message())
 	}
 }
 
-// call is one request, as a grpc.ServerStream. Like any such, it allows one sender at a time.
+// call adapts one HTTP request to grpc.ServerStream. As in gRPC, only one goroutine may send at a time.
 type call struct {
 	w        http.ResponseWriter
 	r        *http.Request
 	ctx      context.Context
-	answered bool // the status has gone out
+	answered bool // the HTTP status has been sent
 }
 
 func (c *call) Context() context.Context    { return c.ctx }
@@ -135,10 +135,10 @@ func (c *call) RecvMsg(into any) error {
 	return decode(body, into.(proto.Message))
 }
 
-// libraryPrefix starts each of protojson's errors.
+// libraryPrefix matches the prefix of protojson's errors.
 var libraryPrefix = regexp.MustCompile(`^proto:\pZ*`)
 
-// decode reads a request. An empty one stands for {}.
+// decode parses a request. An empty body stands for {}.
 func decode(body []byte, into proto.Message) error {
 	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
 	if len(body) == 0 {
@@ -151,7 +151,7 @@ func decode(body []byte, into proto.Message) error {
 	return nil
 }
 
-// SendHeader commits the reply to being a stream.
+// SendHeader starts the reply as a stream of JSON lines.
 func (c *call) SendHeader(metadata.MD) error {
 	if c.answered {
 		return nil
@@ -168,7 +168,7 @@ func (c *call) SendMsg(m any) error {
 	return c.write(`{"result":`, m, "}")
 }
 
-// write sends a line that has the message between before and after.
+// write sends one line: before, the message as JSON, and after.
 func (c *call) write(before string, m any, after string) error {
 	line, err := encode(before, m, after)
 	if err != nil {
@@ -176,12 +176,12 @@ func (c *call) write(before string, m any, after string) error {
 	}
 	c.answered = true
 	control := http.NewResponseController(c.w)
-	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout)) // if the connection is gone, the write says so
+	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout)) // if the connection is gone, the write fails too
 	_, err = c.w.Write(line)
 	return errors.Join(err, control.Flush(), control.SetWriteDeadline(time.Time{}))
 }
 
-// encode returns a line that has the message between before and after.
+// encode returns one line: before, the message as JSON, and after.
 func encode(before string, m any, after string) ([]byte, error) {
 	doc, err := protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Marshal(m.(proto.Message))
 	if err != nil {

@@ -1,7 +1,7 @@
-// Package web serves nimbus's web page, and the JSON API that it stands on. docs/cluster/web.md describes both.
+// Package web serves nimbus's web page, and the JSON API that the page uses. docs/cluster/web.md describes both.
 //
-// The page is the folder page, as it is: ES modules that build their elements with DOM calls. It has no other way to
-// make markup, since its policy allows no string to become HTML, and nothing to be loaded from elsewhere.
+// The page is the folder page, served without a build step: ES modules that create their elements with DOM calls. Its
+// Content Security Policy forbids turning strings into HTML, and loading anything from another origin.
 package web
 
 import (
@@ -26,7 +26,7 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// DefaultListen is where `topo dev` serves the page, unless it is told otherwise.
+// DefaultListen is where `topo dev` serves the page by default.
 const DefaultListen = "127.0.0.1:7680"
 
 //go:embed page
@@ -39,31 +39,31 @@ var headers = map[string]string{
 	"Cross-Origin-Resource-Policy": "same-origin",
 	"X-Content-Type-Options":       "nosniff",
 	"Referrer-Policy":              "no-referrer",
-	"Cache-Control":                "no-store", // replies hold tuples
+	"Cache-Control":                "no-store", // replies may contain tuples
 }
 
-// Config says where the page is, and who may reach it.
+// Config says where the page is served, and who may use it.
 type Config struct {
 	// Listen must be on loopback, unless Trust has credentials or Insecure is set.
 	Listen, Advertise string
 	Insecure          bool
-	// Trust is nimbus's.
+	// Trust is the same as for nimbus's gRPC server.
 	Trust *endpoint.Trust
-	// Certificate, if set, is a file of PEM with the chain and the key to show in place of nimbus's own.
+	// Certificate optionally names a PEM file with a chain and its key, to present instead of nimbus's own certificate.
 	Certificate string
-	// Hosts are further names by which browsers reach it.
+	// Hosts are additional host names by which browsers reach the page.
 	Hosts []string
 	Log   *slog.Logger
 }
 
-// Site is the page and the API, on their port.
+// Site serves the page and the API on one port.
 type Site struct {
 	cfg      Config
 	listener *endpoint.Listener
 	shown    atomic.Pointer[tls.Certificate] // the last good content of Config.Certificate
 }
 
-// Open takes the port. The caller must Close the site.
+// Open starts listening. The caller must Close the site.
 func Open(cfg Config) (*Site, error) {
 	s := &Site{cfg: cfg}
 	if cfg.Certificate != "" {
@@ -121,14 +121,15 @@ func (s *Site) Serve(ctx context.Context, api *API) error {
 	var own func() *tls.Certificate
 	if s.cfg.Certificate != "" {
 		own = func() *tls.Certificate {
-			_ = s.readCertificate() // while it is being renewed, the last good one serves
+			_ = s.readCertificate() // during a renewal the file may be invalid, and the last good one is used
 			return s.shown.Load()
 		}
 	}
 	return gate.Serve(ctx, s.listener, s.guard(mux), own)
 }
 
-// guard keeps out the pages of other sites, which a browser would lend its place on the network and its certificate.
+// guard sets the security headers, and refuses requests from other sites' pages. Such a page could otherwise use the
+// browser's network access and client certificate.
 func (s *Site) guard(next http.Handler) http.Handler {
 	crossSite := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -147,8 +148,8 @@ func (s *Site) guard(next http.Handler) http.Handler {
 	})
 }
 
-// isOwn reports whether a request may name host. A site that has pointed its own name at this address (DNS rebinding)
-// is the same origin as far as the browser knows, and only that name gives it away. An IP address cannot be rebound.
+// isOwn reports whether host is acceptable in a request's Host header. After DNS rebinding, another site is same-origin
+// as far as the browser knows, and only that header reveals it. An IP address cannot be rebound.
 func (s *Site) isOwn(host string) bool {
 	host = strings.TrimSuffix(host, ".")
 	if _, err := netip.ParseAddr(host); err == nil {

@@ -1,7 +1,7 @@
 package web
 
-// A call over a WebSocket. A browser has only six HTTP/1.1 connections to a server for all of its tabs, so calls that last
-// would soon leave none for the others. WebSockets do not count among the six.
+// This file serves calls over WebSockets. A browser has only six HTTP/1.1 connections to a server across all its tabs,
+// and long-running calls would soon use them up. WebSockets do not count towards that limit.
 
 import (
 	"context"
@@ -17,25 +17,25 @@ import (
 	"github.com/topo/topo/internal/rpc/endpoint"
 )
 
-// socketTimeout is how long a client has to send its request, and to answer the closing of the socket.
+// socketTimeout is how long a client has to send its request, and to answer the close frame.
 const socketTimeout = 10 * time.Second
 
-// serveSocket runs one call. The client sends the request, and gets a message for each line that a stream would have. A
-// normal closure says that the call is over. The client abandons the call by closing the socket first.
+// serveSocket runs one call. The client sends the request, and gets one message for each line that an HTTP stream would
+// have. A normal closure marks the end of the call. The client cancels the call by closing the socket first.
 func serveSocket(gate *endpoint.Gate, name string, run method, w http.ResponseWriter, r *http.Request) {
-	conn, err := new(websocket.Upgrader).Upgrade(w, r, nil) // which refuses the Origin of another site
+	conn, err := new(websocket.Upgrader).Upgrade(w, r, nil) // Upgrade refuses a cross-site Origin
 	if err != nil {
 		return
 	}
 	defer conn.Close()
-	defer context.AfterFunc(r.Context(), func() { _ = conn.Close() })() // which ends a read or a write
+	defer context.AfterFunc(r.Context(), func() { _ = conn.Close() })() // closing interrupts a read or a write
 	conn.SetReadLimit(maxRequestBytes)
 	s := &socket{conn: conn}
 
-	// A page cannot see why a handshake has failed, so a refusal is a message too.
+	// A page cannot see why a handshake failed, so a refusal is sent as a message.
 	ctx, err := gate.Admit(r, name)
 	if err == nil {
-		_ = conn.SetReadDeadline(time.Now().Add(socketTimeout)) // if the connection is gone, the read says so
+		_ = conn.SetReadDeadline(time.Now().Add(socketTimeout)) // if the connection is gone, the read fails too
 		_, s.request, err = conn.ReadMessage()
 		_ = conn.SetReadDeadline(time.Time{})
 	}
@@ -50,21 +50,21 @@ func serveSocket(gate *endpoint.Gate, name string, run method, w http.ResponseWr
 		_ = s.write(errorLine(st.Code(), st.Message())) // the client may have gone
 	}
 
-	// To close the connection before the client has answered could reset it, and lose the last messages.
+	// Closing the connection before the client has answered could reset it, and lose the last messages.
 	deadline := time.Now().Add(socketTimeout)
 	_ = conn.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseNormalClosure, ""), deadline)
 	_ = conn.NetConn().SetReadDeadline(deadline)
 	<-left
 }
 
-// socket is one call, as a grpc.ServerStream. Like any such, it allows one sender at a time.
+// socket adapts one WebSocket to grpc.ServerStream. As in gRPC, only one goroutine may send at a time.
 type socket struct {
 	conn    *websocket.Conn
 	ctx     context.Context
 	request []byte
 }
 
-// run calls the method. The channel is closed, and the call's context ends, once the client has left.
+// run calls the method. When the client disconnects, it closes left and cancels the call's context.
 func (s *socket) run(ctx context.Context, run method, left chan<- struct{}) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -78,7 +78,7 @@ func (s *socket) run(ctx context.Context, run method, left chan<- struct{}) erro
 		err = s.SendMsg(reply)
 	}
 	if ctx.Err() != nil {
-		return status.Error(codes.Unavailable, "nimbus is stopping") // or else nobody is left to tell
+		return status.Error(codes.Unavailable, "nimbus is stopping") // or the client has gone, and will not see this
 	}
 	return err
 }
@@ -106,9 +106,9 @@ func (s *socket) SendMsg(m any) error {
 	return s.write(line)
 }
 
-// write closes the connection if it fails, so that the call's context ends as it does in gRPC.
+// write closes the connection on failure, so that the call's context is cancelled as it would be in gRPC.
 func (s *socket) write(line []byte) error {
-	_ = s.conn.SetWriteDeadline(time.Now().Add(writeTimeout)) // it only notes the time
+	_ = s.conn.SetWriteDeadline(time.Now().Add(writeTimeout)) // this cannot fail
 	err := s.conn.WriteMessage(websocket.TextMessage, line)
 	if err != nil {
 		_ = s.conn.Close()

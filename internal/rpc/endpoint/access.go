@@ -18,7 +18,7 @@ import (
 	"github.com/topo/topo/internal/rpc/pki"
 )
 
-// rules gives the roles that may call each method.
+// rules maps each method to the roles that may call it.
 type rules map[string][]pki.Role
 
 var (
@@ -29,9 +29,9 @@ var (
 	workers     = []pki.Role{pki.Worker}
 )
 
-// access says who may call what, by the role of the server. Whatever is not here is refused.
+// access has the rules for each server role. A method that is not listed is refused.
 //
-// WorkerControl and Inspected are on no network: they are served on a Unix socket, to the holder of a ticket.
+// WorkerControl and Inspected are not served on the network, but on a Unix socket to the holder of a ticket.
 var access = map[pki.Role]rules{
 	pki.Nimbus: {
 		"/topo.v1.Nimbus/List":        people,
@@ -49,7 +49,7 @@ var access = map[pki.Role]rules{
 		"/topo.v1.Nimbus/Download":    {pki.Admin, pki.Nimbus, pki.Supervisor},
 
 		"/topo.v1.Releases/ListRevisions": people,
-		"/topo.v1.Releases/GetRevision":   admins, // it has the arguments and the variables
+		"/topo.v1.Releases/GetRevision":   admins, // the reply has the arguments and environment variables
 		"/topo.v1.Releases/Upgrade":       admins,
 		"/topo.v1.Releases/Rollback":      admins,
 
@@ -60,7 +60,7 @@ var access = map[pki.Role]rules{
 		"/topo.v1.Peers/Locate":    people,
 		"/topo.v1.Peers/Replicate": nimbuses,
 
-		// Even a count tells of tuples' contents, since it can select by the text of their errors.
+		// Even a count reveals tuples' contents, because a query can match the text of their errors.
 		"/topo.v1.DeadLetters/Read":   admins,
 		"/topo.v1.DeadLetters/Count":  admins,
 		"/topo.v1.DeadLetters/Purge":  admins,
@@ -95,7 +95,7 @@ var access = map[pki.Role]rules{
 		"/topo.v1.Inspect/Profile":     nimbuses,
 	},
 	pki.Worker: {
-		"/topo.v1.Mesh/Link":  workers, // of its own deployment
+		"/topo.v1.Mesh/Link":  workers, // only those of the same deployment
 		"/topo.v1.Mesh/Fence": nimbuses,
 
 		"/topo.v1.Mesh/TakeSavepoint": nimbuses,
@@ -103,7 +103,7 @@ var access = map[pki.Role]rules{
 	},
 }
 
-// authorize returns nil if caller may call the method of server, and otherwise a gRPC status.
+// authorize returns nil if caller may call the method on server, and otherwise a gRPC status error.
 func authorize(server, caller pki.Identity, method string) error {
 	allowed, known := access[server.Role][method]
 	switch {

@@ -1,6 +1,6 @@
-// Package endpoint opens a cluster's listeners and connections. With credentials they have mutual TLS, and every call
-// is checked against the table in access.go. Without, they stay on loopback unless told otherwise, and both ends go by
-// the user that the kernel gives for the other (trust.go).
+// Package endpoint opens a cluster's listeners and connections. With credentials, they use mutual TLS, and every call
+// is checked against the table in access.go. Without credentials, listeners stay on loopback by default, and each end
+// authenticates the other by asking the kernel for the user that owns its socket (trust.go).
 package endpoint
 
 import (
@@ -21,25 +21,25 @@ import (
 	"github.com/topo/topo/internal/rpc/pki"
 )
 
-// DefaultNimbus is where nimbus listens, and where the CLI looks for it, unless they are told otherwise.
+// DefaultNimbus is the default address at which nimbus listens, and at which the CLI looks for it.
 const DefaultNimbus = "127.0.0.1:7627"
 
-// gRPC checks these against a message's header, before it reads the message.
+// gRPC checks these limits against a message's length prefix, before it reads the message.
 const (
 	maxRequest = 4 << 20
-	// maxReply leaves room for the status of a topology with as many tasks as may be submitted.
+	// maxReply leaves room for the status of a topology with the maximum number of tasks.
 	maxReply = 256 << 20
 )
 
-// Listener is a TCP listener that knows how others reach it.
+// Listener is a TCP listener that knows its advertised address.
 type Listener struct {
 	net.Listener
-	// BindHost is the host that it listens on, and Host the one that others dial.
+	// BindHost is the host that the listener is bound to, and Host is the one that clients dial.
 	BindHost, Host string
 }
 
-// Listen listens on addr, which must be on loopback unless allowRemote is set. Others dial the host advertise. If
-// that is empty they dial addr's, or this machine's name when addr is a wildcard.
+// Listen listens on addr, which must be on loopback unless allowRemote is set. Clients dial the host advertise. It
+// defaults to addr's host, or to this machine's name if addr is a wildcard.
 func Listen(addr, advertise string, allowRemote bool) (*Listener, error) {
 	host, _, err := net.SplitHostPort(addr)
 	if err != nil {
@@ -77,13 +77,14 @@ func IsLoopback(host string) bool {
 	return ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
-// Address is the host and port that others dial.
+// Address returns the host and port that clients dial.
 func (l *Listener) Address() string {
 	_, port, _ := net.SplitHostPort(l.Addr().String())
 	return net.JoinHostPort(l.Host, port)
 }
 
-// NewServer returns a gRPC server behind Guard, which accepts Dial's keepalives, and whose Stop waits for its handlers.
+// NewServer returns a gRPC server with the options of Guard. It accepts Dial's keepalives, and its Stop waits for
+// running handlers.
 func NewServer(trust *Trust, log *slog.Logger, more ...grpc.ServerOption) *grpc.Server {
 	return grpc.NewServer(slices.Concat(Guard(trust, log), []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(maxRequest),
@@ -92,14 +93,15 @@ func NewServer(trust *Trust, log *slog.Logger, more ...grpc.ServerOption) *grpc.
 	}, more)...)
 }
 
-// Dial returns a connection to a server that has the role, as Expect checks. A call on it fails if the peer falls
-// silent, however long the call itself may take.
+// Dial returns a connection that accepts only a server with the given role (see Expect). Keepalives make a call fail if
+// the peer stops responding, even if the call has no deadline.
 func Dial(addr string, trust *Trust, role pki.Role) (*grpc.ClientConn, error) {
 	if _, _, err := net.SplitHostPort(addr); err != nil {
 		return nil, fmt.Errorf("%q is not an address: write it as HOST:PORT, such as %s", addr, DefaultNimbus)
 	}
 	if role == pki.Worker && trust.Credentials() == nil {
-		// Only its supervisor knows a worker's user. Nimbus neither gives a worker anything private nor obeys it.
+		// Only a worker's supervisor knows its user. Accepting any user is safe, because nimbus sends a worker nothing
+		// private and takes no orders from it.
 		trust = Everyone()
 	}
 	return grpc.NewClient("passthrough:///"+addr,

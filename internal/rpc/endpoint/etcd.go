@@ -18,10 +18,10 @@ import (
 
 const ifEtcdIsPlain = "give etcd its certificates, or write its address with http://"
 
-// Etcd returns the options for a client of etcd's members, with the folder of certificates, if there is one.
+// Etcd returns the dial options for an etcd client. certs is the folder of certificates, or empty.
 //
-// Members that are all written as http://HOST:PORT are reached without TLS. As whoever writes to etcd can run code on
-// every host, a cluster with certificates does that only on loopback, unless allowRemote is set.
+// If all the members are written as http://HOST:PORT, the client uses no TLS. Anyone who can write to etcd can run code
+// on every host, so a cluster with certificates allows that only on loopback, unless allowRemote is set.
 func Etcd(members []string, certs string, allowRemote bool) ([]grpc.DialOption, error) {
 	if certs == "" {
 		return nil, nil
@@ -51,9 +51,9 @@ func Etcd(members []string, certs string, allowRemote bool) ([]grpc.DialOption, 
 	return []grpc.DialOption{withTLS(config, ifEtcdIsPlain), grpc.WithChainUnaryInterceptor(explainHandshake)}, nil
 }
 
-// PlainEtcd returns the options for a client of etcd that has no credentials, and otherwise nil. They refuse an etcd on
-// this machine that an ordinary user runs, unless trust accepts that user. A service's account is accepted, since etcd
-// usually has its own, and so is a port that the kernel forwards to a container.
+// PlainEtcd returns the dial options for an etcd client without TLS, or nil if the client uses TLS. The options refuse
+// a local etcd that is run by an ordinary user whom trust does not accept. They accept a service account, because etcd
+// usually has its own, and a port that the kernel forwards to a container.
 func PlainEtcd(members []string, trust *Trust) []grpc.DialOption {
 	if trust.Credentials() != nil || slices.ContainsFunc(members, namesTLS) {
 		return nil
@@ -71,7 +71,7 @@ func PlainEtcd(members []string, trust *Trust) []grpc.DialOption {
 	return []grpc.DialOption{expectUser(check), grpc.WithChainUnaryInterceptor(explainUser)}
 }
 
-// OpenEtcd returns the members that are reached over TCP without TLS. Such a member cannot tell who calls it.
+// OpenEtcd returns the members that are reached over TCP without TLS, and so cannot authenticate their clients.
 func OpenEtcd(members []string, certs string) []string {
 	return slices.DeleteFunc(slices.Clone(members), func(member string) bool {
 		if certs != "" {
@@ -86,7 +86,7 @@ func namesTLS(member string) bool {
 	return strings.HasPrefix(member, "https://") || strings.HasPrefix(member, "unixs:")
 }
 
-// explainUser is explainHandshake for an etcd whose user has been refused.
+// explainUser replaces a time-out with its cause if the client has refused the user that runs etcd.
 func explainUser(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn,
 	invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
 ) error {
@@ -97,8 +97,8 @@ func explainUser(ctx context.Context, method string, req, reply any, conn *grpc.
 	return err
 }
 
-// explainHandshake names the cause when a call has timed out for want of a TLS connection. etcd's client would say
-// only that it timed out, as it does in an outage.
+// explainHandshake replaces a time-out with its cause if the TLS handshake has failed. etcd's client would report only
+// the time-out, which looks like an outage.
 func explainHandshake(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn,
 	invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
 ) error {

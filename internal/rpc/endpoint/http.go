@@ -18,24 +18,26 @@ import (
 	"github.com/topo/topo/internal/rpc/pki"
 )
 
-// Gate is Guard for HTTP: the same certificates or users, the same table of access and the same withholding.
+// Gate is the HTTP counterpart of Guard. It authenticates by the same certificates or users, and applies the same
+// access table.
 type Gate struct {
 	creds    *pki.Credentials
 	admit    tap.ServerInHandle
 	errorLog *slog.Logger
 }
 
-// NewGate returns the gate of the daemon that has trust.
+// NewGate returns the gate for a daemon with the given trust.
 func NewGate(trust *Trust, log *slog.Logger) *Gate {
 	return &Gate{creds: trust.Credentials(), admit: admit(trust, log), errorLog: throttle(log)}
 }
 
-// callerKey is the key, in the context of a connection without TLS, of a function that returns its localCaller.
+// callerKey is the context key of a function that returns the localCaller of a connection without TLS.
 type callerKey struct{}
 
-// Admit judges a request as a call of the gRPC method. It returns the context for that call, or a gRPC status.
+// Admit checks a request as if it were a call of the gRPC method. It returns the context for the call, or a gRPC status
+// error.
 func (g *Gate) Admit(r *http.Request, method string) (context.Context, error) {
-	from, _ := netip.ParseAddrPort(r.RemoteAddr) // it is only logged
+	from, _ := netip.ParseAddrPort(r.RemoteAddr) // the address is used only for logging
 	p := &peer.Peer{Addr: net.TCPAddrFromAddrPort(from)}
 	if g.creds == nil {
 		p.AuthInfo = r.Context().Value(callerKey{}).(func() localCaller)()
@@ -77,7 +79,7 @@ func (g *Gate) Serve(ctx context.Context, l net.Listener, handler http.Handler, 
 	defer server.Close()
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if g.creds == nil {
-		// This runs in the loop that accepts connections, so it leaves the look-up to the first request.
+		// ConnContext runs in the accept loop, so the user is not looked up until the first request.
 		server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, callerKey{}, sync.OnceValue(func() localCaller { return newLocalCaller(conn) }))
 		}

@@ -1,6 +1,7 @@
 package endpoint
 
-// gRPC's transport credentials for links without TLS. They leave the bytes as they are, and find the peer's user.
+// This file has the gRPC transport credentials for connections without TLS. They pass the bytes through unchanged, and
+// identify the peer's user.
 
 import (
 	"context"
@@ -19,7 +20,7 @@ import (
 // localCaller is the credentials.AuthInfo of a connection without TLS.
 type localCaller struct {
 	otherEnd
-	name func() string // of its user, or empty; it is looked up only if it is needed
+	name func() string // the user's name, looked up on first use; empty if unknown
 }
 
 func newLocalCaller(conn net.Conn) localCaller {
@@ -35,7 +36,7 @@ func newLocalCaller(conn net.Conn) localCaller {
 // AuthType implements credentials.AuthInfo.
 func (localCaller) AuthType() string { return "local user" }
 
-// identity is that of an admin, or zero if the user is not known.
+// identity returns an admin with the user's name, or the zero Identity if the user is not known.
 func (c localCaller) identity() pki.Identity {
 	if c.name() == "" {
 		return pki.Identity{}
@@ -43,7 +44,7 @@ func (c localCaller) identity() pki.Identity {
 	return pki.Identity{Role: pki.Admin, Name: c.name()}
 }
 
-// localServer lets a stranger connect, so that its calls can be told why they are refused.
+// localServer lets a user who is not accepted connect for a short time, so that its calls can be refused with a reason.
 type localServer struct {
 	credentials.TransportCredentials
 	trust *Trust
@@ -59,7 +60,7 @@ func (s localServer) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthI
 	return conn, who, nil
 }
 
-// expectUser returns the option with which a client uses no TLS, and goes on only if check accepts the server.
+// expectUser returns a dial option that uses no TLS, and fails the connection unless check accepts the server.
 func expectUser(check func(otherEnd) error) grpc.DialOption {
 	return grpc.WithTransportCredentials(localClient{insecure.NewCredentials(), check})
 }
@@ -77,11 +78,11 @@ func (c localClient) ClientHandshake(ctx context.Context, authority string, conn
 	return c.TransportCredentials.ClientHandshake(ctx, authority, &checkedConn{Conn: conn, check: c.check})
 }
 
-// checkedConn checks its server when the first bytes arrive, because a connection that waits to be accepted has no user
-// yet. gRPC sends no call before it has read the server's preface.
+// checkedConn checks the server's user when the first bytes arrive, because a connection in the accept queue has no
+// user yet. gRPC sends no call until it has read the server's preface.
 type checkedConn struct {
 	net.Conn
-	check func(otherEnd) error // nil once it has passed
+	check func(otherEnd) error // nil once the check has passed
 }
 
 func (c *checkedConn) Read(p []byte) (int, error) {

@@ -1,10 +1,10 @@
 package endpoint
 
-// The table of TCP sockets on macOS. It is parsed on every platform, so that it is tested on every platform.
+// This file parses the macOS table of TCP sockets. It has no build constraint, so that its tests run on every platform.
 //
-// The table is a series of records, each of which starts with its length and its kind and is padded to 8 bytes. A
-// socket's xinpcb_n has its addresses, and the xsocket_n that follows has its user. XNU packs both to 4 bytes, and
-// has only ever added to their ends.
+// The table is a series of records. Each starts with its length and kind, and is padded to 8 bytes. A socket's xinpcb_n
+// record has its addresses, and the xsocket_n that follows has its user. XNU packs both to 4 bytes, and has only ever
+// added fields at their ends.
 
 import (
 	"encoding/binary"
@@ -27,7 +27,7 @@ const (
 
 var errPCBList = errors.New("the kernel's table of sockets has an unknown layout")
 
-// ownerInPCBList is socketOwner for the value of the sysctl net.inet.tcp.pcblist_n.
+// ownerInPCBList implements socketOwner, given the value of the sysctl net.inet.tcp.pcblist_n.
 func ownerInPCBList(table []byte, local, peer netip.AddrPort) (uint32, error) {
 	order, found := binary.LittleEndian, false
 	for first := true; len(table) >= 8; first = false {
@@ -43,7 +43,7 @@ func ownerInPCBList(table []byte, local, peer netip.AddrPort) (uint32, error) {
 			found = kind == kindInpcb && size >= inpcbEnd &&
 				inpcbHas(record, inpcbLocal, inpcbLocalPort, local) && inpcbHas(record, inpcbPeer, inpcbPeerPort, peer)
 		case kind != kindSocket || size < socketEnd || order.Uint32(record[socketProtocol:]) != syscall.IPPROTO_TCP:
-			return 0, errPCBList // zeros would pass for root
+			return 0, errPCBList // misread zeros would be taken for root's uid
 		case order.Uint16(record[socketState:])&stateNoDescriptor != 0:
 			return 0, errClosed
 		default:

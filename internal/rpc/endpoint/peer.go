@@ -1,7 +1,7 @@
 package endpoint
 
-// Who is at the other end of a connection without TLS. The kernel knows the user of every socket on this machine, so
-// callers need no credential, and a browser or curl is known as well as the CLI is.
+// This file identifies the peer of a connection without TLS. The kernel knows the owner of every local socket, so
+// callers need no credential, and a browser or curl is identified just as the CLI is.
 
 import (
 	"errors"
@@ -17,14 +17,14 @@ var (
 	errClosed   = errors.New("it has closed the connection")
 )
 
-// otherEnd is what the kernel says of a connection's peer. Unless it is remote or there is an error, uid is its user.
+// otherEnd is what the kernel knows about a connection's peer. uid is valid unless remote or err is set.
 type otherEnd struct {
 	uid    uint32
-	remote bool  // it is on another machine, or in another network namespace
-	err    error // why a peer on this machine has no known user
+	remote bool  // the peer is on another machine, or in another network namespace
+	err    error // why the user of a local peer is unknown
 }
 
-// identify finds the user of conn's peer, which must have accepted the connection if this end has dialled.
+// identify finds the user of conn's peer. If this end dialled, the peer must already have accepted the connection.
 func identify(conn net.Conn) otherEnd {
 	if unix, ok := conn.(*net.UnixConn); ok {
 		uid, err := unixPeer(unix)
@@ -36,7 +36,7 @@ func identify(conn net.Conn) otherEnd {
 	}
 	uid, err := socketOwner(far, near)
 	switch {
-	case err == nil && !connected(conn): // after a reset, the same two addresses can be those of a newer connection
+	case err == nil && !connected(conn): // after a reset, a newer connection can reuse the same two addresses
 		return otherEnd{err: errClosed}
 	case err == nil:
 		return otherEnd{uid: uid}
@@ -46,14 +46,14 @@ func identify(conn net.Conn) otherEnd {
 	return otherEnd{err: err}
 }
 
-// addrPort writes an IPv4 address as such, even if it is that of an IPv6 socket.
+// addrPort converts a TCP address, and unmaps an IPv4-mapped IPv6 address.
 func addrPort(addr net.Addr) netip.AddrPort {
 	tcp, _ := addr.(*net.TCPAddr)
 	return netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap(), tcp.AddrPort().Port())
 }
 
-// isRemote reports whether far is certainly not an address of this machine. That the kernel has no socket there is no
-// proof, since a local caller can send its request and close.
+// isRemote reports whether far is certainly not an address of this machine. The absence of a local socket would not
+// prove that, because a local caller can send its request and close.
 func isRemote(near, far netip.Addr) bool {
 	if near.IsLoopback() || far.IsLoopback() || near == far {
 		return false
@@ -65,7 +65,7 @@ func isRemote(near, far netip.Addr) bool {
 	})
 }
 
-// connected is false if conn is known to have been reset.
+// connected returns false if conn is known to have been reset.
 func connected(conn net.Conn) bool {
 	socket, ok := conn.(syscall.Conn)
 	return !ok || withDescriptor(socket, func(fd int) error {

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// firstOrdinaryUser is the lowest id that is given to a person and not to a service.
+// firstOrdinaryUser is the lowest uid of a person's account. Lower uids belong to services.
 const firstOrdinaryUser = 501
 
 // socketOwner returns the user of the TCP socket that has the address local and is connected to peer. macOS has no

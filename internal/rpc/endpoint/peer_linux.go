@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// firstOrdinaryUser is the lowest id that is given to a person and not to a service.
+// firstOrdinaryUser is the lowest uid of a person's account. Lower uids belong to services.
 const firstOrdinaryUser = 1000
 
 const loopbackIndex = 1 // in every network namespace
@@ -46,7 +46,7 @@ func socketOwner(local, peer netip.AddrPort) (uint32, error) {
 	id := socketID(local, peer)
 	family := uint8(unix.AF_INET6)
 	if local.Addr().Is4() {
-		family = unix.AF_INET // which also finds an IPv6 socket with IPv4-mapped addresses
+		family = unix.AF_INET // AF_INET also finds an IPv6 socket with IPv4-mapped addresses
 	}
 	reply, err := askDiag(diagRequest{Family: family, Protocol: unix.IPPROTO_TCP, States: ^uint32(0), ID: id})
 	switch {
@@ -54,9 +54,9 @@ func socketOwner(local, peer netip.AddrPort) (uint32, error) {
 		return 0, errNoSocket
 	case err != nil:
 		return 0, fmt.Errorf("the kernel's socket diagnostics (AF_NETLINK) are not available: %w", err)
-	case reply.ID.PeerPort != id.PeerPort: // with no such connection, the kernel gives a listener on that port
+	case reply.ID.PeerPort != id.PeerPort: // if there is no such connection, the kernel returns the port's listener
 		return 0, errNoSocket
-	case reply.Inode == 0: // no process has it, and the kernel may then give root as its user
+	case reply.Inode == 0: // no process has the socket open, and the kernel may then report root as its user
 		return 0, errClosed
 	}
 	return reply.UID, checkMapped(reply.UID)
@@ -70,7 +70,7 @@ func socketID(local, peer netip.AddrPort) diagSocketID {
 	copy(id.Local[:], local.Addr().AsSlice())
 	copy(id.Peer[:], peer.Addr().AsSlice())
 
-	// A socket that is bound to an interface is found only with its index. Any other is found with any index.
+	// A socket that is bound to an interface matches only that interface's index. An unbound socket matches any index.
 	id.Interface = loopbackIndex
 	if zone := local.Addr().Zone(); zone != "" {
 		if link, err := net.InterfaceByName(zone); err == nil {
@@ -80,8 +80,8 @@ func socketID(local, peer netip.AddrPort) diagSocketID {
 	return id
 }
 
-// askDiag looks one socket up in the kernel's hash table. The reply is queued before the request has been sent, so
-// nothing here waits.
+// askDiag looks up one socket in the kernel's hash table. The kernel queues the reply during the write, so nothing here
+// blocks.
 func askDiag(request diagRequest) (reply diagReply, err error) {
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, unix.NETLINK_SOCK_DIAG)
 	if err != nil {
@@ -95,7 +95,7 @@ func askDiag(request diagRequest) (reply diagReply, err error) {
 	if err != nil {
 		return reply, err
 	}
-	// A connected socket takes messages from the kernel alone.
+	// Once connected, the socket accepts messages only from the kernel.
 	if err := unix.Connect(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK}); err != nil {
 		return reply, err
 	}
@@ -118,8 +118,9 @@ func askDiag(request diagRequest) (reply diagReply, err error) {
 	return reply, err
 }
 
-// unixPeer returns the user of the process at the other end. It does without checkMapped, so that a cluster with
-// certificates can run as nobody in a user namespace: a supervisor's socket also has its folder and the tickets.
+// unixPeer returns the user of the process at the other end. It skips checkMapped, so that a cluster with certificates
+// can run as nobody in a user namespace. A supervisor's socket is also protected by its folder's permissions and by
+// tickets.
 func unixPeer(conn *net.UnixConn) (uid uint32, err error) {
 	err = withDescriptor(conn, func(fd int) error {
 		creds, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
@@ -131,17 +132,17 @@ func unixPeer(conn *net.UnixConn) (uid uint32, err error) {
 	return uid, err
 }
 
-// checkMapped refuses the id that stands for every user who has none in this process's user namespace. Where all
-// users have one, that id is an ordinary user's, usually nobody's.
+// checkMapped refuses the overflow uid, which stands for every user who is unmapped in this process's user namespace.
+// If all users are mapped, that uid is an ordinary one (usually nobody's), and is accepted.
 func checkMapped(uid uint32) error {
 	overflow, err := os.ReadFile("/proc/sys/kernel/overflowuid")
 	if err != nil {
-		overflow = []byte("65534") // the default, for a service that is not shown /proc/sys
+		overflow = []byte("65534") // the default, for a service whose sandbox hides /proc/sys
 	}
 	if strings.TrimSpace(string(overflow)) != strconv.FormatUint(uint64(uid), 10) {
 		return nil
 	}
-	mapping, err := os.ReadFile("/proc/self/uid_map") // which a kernel without user namespaces lacks
+	mapping, err := os.ReadFile("/proc/self/uid_map") // absent in a kernel without user namespaces
 	if errors.Is(err, os.ErrNotExist) || slices.Equal(strings.Fields(string(mapping)), []string{"0", "0", "4294967295"}) {
 		return nil
 	}

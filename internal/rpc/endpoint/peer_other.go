@@ -8,7 +8,7 @@ import (
 	"net/netip"
 )
 
-// firstOrdinaryUser is the lowest id that is given to a person and not to a service.
+// firstOrdinaryUser is the lowest uid of a person's account. Lower uids belong to services.
 const firstOrdinaryUser = 1000
 
 var errNoUsers = errors.New("only Linux and macOS say whose a socket is")

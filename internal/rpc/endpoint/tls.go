@@ -22,19 +22,19 @@ import (
 )
 
 const (
-	// handshakeTimeout is how long a stranger can hold a connection.
+	// handshakeTimeout is how long an unauthenticated client can keep a connection open.
 	handshakeTimeout = 20 * time.Second
 	maxHeaderBytes   = 16 << 10
 
-	// distrusted marks the errors of a client's handshake that are not the network's.
+	// distrusted prefixes the client handshake errors that come from authentication rather than from the network.
 	distrusted = "no trust: "
-	// needsTLS is the HTTP/2 frame GOAWAY with the code INADEQUATE_SECURITY. A client without TLS gets it, and so can
-	// tell a refusal from a broken connection.
+	// needsTLS is an HTTP/2 GOAWAY frame with the code INADEQUATE_SECURITY. It is sent to a client without TLS, so that
+	// the client can tell a refusal from a broken connection.
 	needsTLS = "\x00\x00\x08\x07\x00\x00\x00\x00\x00" + "\x00\x00\x00\x00\x00\x00\x00\x0c"
 )
 
-// Guard returns the options that put a server behind mutual TLS and the table of access. With no credentials they
-// admit the users that trust accepts.
+// Guard returns the server options that enforce mutual TLS and the access table. Without credentials, they admit the
+// local users that trust accepts.
 func Guard(trust *Trust, log *slog.Logger) []grpc.ServerOption {
 	options := []grpc.ServerOption{
 		grpc.ConnectionTimeout(handshakeTimeout), grpc.MaxHeaderListSize(maxHeaderBytes), grpc.InTapHandle(admit(trust, log)),
@@ -49,8 +49,8 @@ func Guard(trust *Trust, log *slog.Logger) []grpc.ServerOption {
 		grpc.ChainUnaryInterceptor(WithholdFromReaders))
 }
 
-// Expect returns the option with which a client shows its credentials, and accepts only a server that is want. With no
-// credentials it uses no TLS, and accepts only a server whose user trust accepts.
+// Expect returns the dial option that presents the client's certificate, and accepts only a server whose identity
+// matches want. Without credentials it uses no TLS, and accepts only a server whose user trust accepts.
 func Expect(trust *Trust, want pki.Identity) grpc.DialOption {
 	creds := trust.Credentials()
 	if creds == nil {
@@ -60,10 +60,10 @@ func Expect(trust *Trust, want pki.Identity) grpc.DialOption {
 		"start it with --certs too, or leave out --certs and TOPO_CERTS here")
 }
 
-// Mistrust returns why a call failed if that is a matter of certificates or users, which trying again will not fix,
-// and otherwise "". The credentials are those that the call was made with.
+// Mistrust explains a call that failed because of certificates or users, which a retry will not fix. For any other
+// error it returns "". creds are the credentials with which the call was made.
 //
-// gRPC keeps only the text of a failure to connect, so that is all there is to go by.
+// It has to match on the error's text, because gRPC keeps nothing else of a connection failure.
 func Mistrust(err error, creds *pki.Credentials) string {
 	text := status.Convert(err).Message()
 	if _, cause, ok := strings.Cut(text, distrusted); ok {
@@ -86,7 +86,7 @@ func withTLS(config func() (*tls.Config, error), ifPlain string) grpc.DialOption
 type clientTLS struct {
 	credentials.TransportCredentials
 	config  func() (*tls.Config, error)
-	ifPlain string // the mend for a server that has no TLS
+	ifPlain string // the advice for a server that has no TLS
 }
 
 func (c clientTLS) Clone() credentials.TransportCredentials { return c }
@@ -104,14 +104,14 @@ func (c clientTLS) ClientHandshake(ctx context.Context, authority string, raw ne
 		err = errors.New(distrusted + "it does not use TLS: " + c.ifPlain)
 	case errors.As(err, new(pki.Distrust)):
 		err = fmt.Errorf(distrusted+"%w", err)
-	case errors.As(err, new(*tls.CertificateVerificationError)): // only etcd is checked in the standard way
+	case errors.As(err, new(*tls.CertificateVerificationError)): // only etcd's certificate gets the standard verification
 		err = fmt.Errorf(distrusted+"%w; its certificate must be in date, from an authority in %s, and for the "+
 			"host by which it is reached: see `topo certs --help`", err, pki.EtcdAuthorityFile)
 	}
 	return conn, info, err
 }
 
-// serverTLS is clientTLS for a server. It logs the handshakes that fail, which gRPC does not.
+// serverTLS is the server's counterpart of clientTLS. It logs failed handshakes, which gRPC does not.
 type serverTLS struct {
 	credentials.TransportCredentials
 	creds    *pki.Credentials
@@ -130,7 +130,8 @@ func (s serverTLS) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo
 		secure := credentials.CommonAuthInfo{SecurityLevel: credentials.PrivacyAndIntegrity}
 		return conn, credentials.TLSInfo{State: conn.ConnectionState(), CommonAuthInfo: secure}, nil
 	}
-	// Neither a check that the port is open is news, nor a command that has had its answer from another nimbus.
+	// A plain disconnect is not logged. It comes from a port check, or from a command that another nimbus answered
+	// first.
 	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
 		return nil, nil, err
 	}
@@ -140,13 +141,13 @@ func (s serverTLS) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo
 	}
 	s.refusals.Warn("refused a connection", "from", raw.RemoteAddr().String(), "error", err)
 
-	// To close while the client still writes would reset the connection before it had read why.
+	// Closing while the client is still writing would reset the connection before the client has read the reason.
 	_ = raw.SetReadDeadline(time.Now().Add(2 * time.Second))
 	_, _ = io.CopyN(io.Discard, raw, maxHeaderBytes)
 	return nil, nil, err
 }
 
-// throttled drops the records that come too fast, so that a stranger cannot fill the disk.
+// throttled drops log records above a fixed rate, so that an unauthenticated client cannot fill the disk.
 type throttled struct {
 	slog.Handler
 	limit *rate.Limiter

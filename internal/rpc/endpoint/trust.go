@@ -21,11 +21,11 @@ const (
 	packagedNimbus = "topo-nimbus"
 )
 
-// Trust says whom a process deals with, as a server and as a client. With credentials it goes by certificates alone.
-// Without, a peer on this machine must be this process's user, root, or one of the users that it is given. A peer on
-// another machine has no known user and is let through, which is why it takes --insecure to listen for one.
+// Trust decides which peers a process accepts, both as a server and as a client. With credentials, only certificates
+// count. Without them, a local peer must run as this process's user, as root, or as one of the configured users. A peer
+// on another machine has no known user and is accepted, which is why listening beyond loopback requires --insecure.
 //
-// A nil Trust has no credentials and no further users.
+// A nil Trust has no credentials and no additional users.
 type Trust struct {
 	role  pki.Role // empty for a client of nimbus
 	creds *pki.Credentials
@@ -42,7 +42,7 @@ func NewTrust(role pki.Role, creds *pki.Credentials, users *privatepb.LocalUsers
 // Everyone returns a trust that has no credentials and accepts every user.
 func Everyone() *Trust { return NewTrust("", nil, &privatepb.LocalUsers{Everyone: true}) }
 
-// DaemonTrust returns a daemon's trust from its --allow-user, which has no effect beside credentials.
+// DaemonTrust returns a daemon's trust. allowed is its Config.AllowUsers, which is ignored if there are credentials.
 func DaemonTrust(role pki.Role, creds *pki.Credentials, allowed []string) (*Trust, error) {
 	if creds != nil {
 		return NewTrust(role, creds, nil), nil
@@ -54,8 +54,9 @@ func DaemonTrust(role pki.Role, creds *pki.Credentials, allowed []string) (*Trus
 	return NewTrust(role, nil, users), nil
 }
 
-// ClientTrust returns the trust of a client of nimbus from its --nimbus-user. If that names no one, an ordinary user
-// also accepts the packaged nimbus, and root accepts any, since it may command every user's cluster.
+// ClientTrust returns the trust for a client of nimbus. owners is the value of --nimbus-user. If it is empty, an
+// ordinary user also accepts the packaged nimbus's account, and root accepts every user, since root may manage any
+// user's cluster.
 func ClientTrust(creds *pki.Credentials, owners []string) (*Trust, error) {
 	if creds != nil {
 		return NewTrust("", creds, nil), nil
@@ -73,7 +74,7 @@ func ClientTrust(creds *pki.Credentials, owners []string) (*Trust, error) {
 	return NewTrust("", nil, users), nil
 }
 
-// Credentials are nil without TLS.
+// Credentials returns nil if TLS is not used.
 func (t *Trust) Credentials() *pki.Credentials {
 	if t == nil {
 		return nil
@@ -81,10 +82,10 @@ func (t *Trust) Credentials() *pki.Credentials {
 	return t.creds
 }
 
-// SetUsers replaces the further users, for the calls and the connections that begin from now on.
+// SetUsers replaces the additional users. It affects only calls and connections that begin later.
 func (t *Trust) SetUsers(users *privatepb.LocalUsers) { t.users.Store(users) }
 
-// Users returns all that it accepts, this process's user included.
+// Users returns the accepted users, including this process's own.
 func (t *Trust) Users() *privatepb.LocalUsers {
 	var given *privatepb.LocalUsers
 	if t != nil {
@@ -110,7 +111,7 @@ func (t *Trust) accepts(peer otherEnd) bool {
 		peer.err == nil && (peer.uid == 0 || slices.Contains(users.GetIds(), peer.uid))
 }
 
-// checkCaller returns why a caller is refused, if it is.
+// checkCaller returns an error that explains why a caller is refused, or nil if it is accepted.
 func (t *Trust) checkCaller(peer otherEnd) error {
 	switch {
 	case t.accepts(peer):
@@ -123,7 +124,7 @@ func (t *Trust) checkCaller(peer otherEnd) error {
 		"to allow it, its owner starts it with --allow-user %[1]s", userName(peer.uid), userName(self()))
 }
 
-// checkServer returns why a server is refused, if it is.
+// checkServer returns an error that explains why a server is refused, or nil if it is accepted.
 func (t *Trust) checkServer(peer otherEnd) error {
 	flag := "--allow-user"
 	if t.ownRole() == "" {
@@ -143,7 +144,7 @@ func (t *Trust) checkServer(peer otherEnd) error {
 
 func self() uint32 { return uint32(os.Geteuid()) }
 
-// lookUpUsers takes lists, with commas, of names and ids.
+// lookUpUsers resolves comma-separated lists of user names and uids.
 func lookUpUsers(lists []string) (*privatepb.LocalUsers, error) {
 	users := new(privatepb.LocalUsers)
 	for name := range strings.SplitSeq(strings.Join(lists, ","), ",") {
@@ -163,7 +164,7 @@ func lookUpUsers(lists []string) (*privatepb.LocalUsers, error) {
 	return users, nil
 }
 
-// lookUpUser takes an id even if it has no name, as in a container.
+// lookUpUser resolves a name or a uid. A uid needs no entry in the user database, which a container may lack.
 func lookUpUser(name string) (uint32, error) {
 	id := name
 	if u, err := user.Lookup(name); err == nil {
@@ -176,7 +177,7 @@ func lookUpUser(name string) (uint32, error) {
 	return uint32(uid), nil
 }
 
-// userName returns the id itself if it has no name.
+// userName returns a user's name, or the uid as text if it has none.
 func userName(uid uint32) string {
 	id := strconv.FormatUint(uint64(uid), 10)
 	if u, err := user.LookupId(id); err == nil {

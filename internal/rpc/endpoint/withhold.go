@@ -15,10 +15,10 @@ import (
 // withheld is what a reader sees in place of a private text.
 const withheld = "(shown to admins only)"
 
-// private holds the fields that a reader may not see: whatever a topology's own code has written, since an error or
-// a printed line may well quote a tuple, and what the topology was given to run with.
+// private names the fields that a reader may not see: text from the topology's own code, since an error or a printed
+// line may quote a tuple, and the topology's arguments and environment.
 //
-// They go by name, in any message, so that a new message's error or output is private from the start.
+// Fields match by name in any message, so that the error or output of a new message is private by default.
 var private = map[protoreflect.Name]bool{
 	"error": true, "last_error": true, "output": true, "detail": true, "problem": true, "fault": true,
 	"args": true, "env": true,
@@ -31,7 +31,7 @@ func WithholdFromReaders(ctx context.Context, req any, _ *grpc.UnaryServerInfo, 
 	if err != nil || Caller(ctx).Role != pki.Reader {
 		return reply, err
 	}
-	public := proto.Clone(reply.(proto.Message)) // a reply may share its parts with the cluster's snapshot
+	public := proto.Clone(reply.(proto.Message)) // a reply may share messages with the cluster's snapshot
 	return public, protorange.Range(public.ProtoReflect(), func(at protopath.Values) error {
 		m, ok := at.Index(-1).Value.Interface().(protoreflect.Message)
 		if !ok {
@@ -39,9 +39,9 @@ func WithholdFromReaders(ctx context.Context, req any, _ *grpc.UnaryServerInfo, 
 		}
 		for field := range m.Range {
 			switch {
-			case field.FullName() == "topo.v1.Finding.advice": // a reader can run none of the commands that it may name
+			case field.FullName() == "topo.v1.Finding.advice": // a reader cannot run the commands that the advice names
 				m.Set(field, protoreflect.ValueOfString("For an admin: "+m.Get(field).String()))
-			case !private[field.Name()], field.FullName() == "topo.v1.Host.problem": // that is in the supervisor's own words
+			case !private[field.Name()], field.FullName() == "topo.v1.Host.problem": // the supervisor writes that text
 			case field.Kind() == protoreflect.StringKind && !field.IsList():
 				m.Set(field, protoreflect.ValueOfString(withheld))
 			default:

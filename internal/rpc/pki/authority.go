@@ -24,21 +24,21 @@ const (
 	authorityLife = 20 * 365 * 24 * time.Hour
 )
 
-// The users that etcd takes its clients for, by the common names of their certificates.
+// The etcd user names. etcd identifies a client by the common name of its certificate.
 const (
 	EtcdRoot       = "root"
 	EtcdNimbus     = "topo-nimbus"
 	EtcdSupervisor = "topo-supervisor"
 )
 
-// Authority is the folder of `topo certs`: the three authorities, and a folder for each holder.
+// Authority is the folder that `topo certs` manages: the three certificate authorities, and a folder for each holder.
 type Authority struct {
 	dir                  string
 	cluster, etcd, peers *tls.Certificate
 	revoked              []Identity
 }
 
-// OpenAuthority reads the authorities in dir. It makes them if dir is absent or empty.
+// OpenAuthority reads the authorities in dir. It creates them if dir is absent or empty.
 func OpenAuthority(dir string) (*Authority, error) {
 	entries, err := os.ReadDir(dir)
 	if len(entries) == 0 && (err == nil || errors.Is(err, fs.ErrNotExist)) {
@@ -67,7 +67,7 @@ func (a *Authority) files() map[string]**tls.Certificate {
 }
 
 func makeAuthorities(dir string) error {
-	mark := strings.ToLower(rand.Text()[:8]) // tells one cluster's from another's in messages
+	mark := strings.ToLower(rand.Text()[:8]) // distinguishes one cluster's authorities from another's in messages
 	files := map[string][]byte{RevokedFile: nil}
 	for file := range new(Authority).files() {
 		t := signing("topo " + strings.TrimSuffix(file, ".pem") + " " + mark)
@@ -80,20 +80,20 @@ func makeAuthorities(dir string) error {
 	return writeFolder(filepath.Join(dir, authorityDir), files)
 }
 
-// signing is the template of a certificate that signs others.
+// signing returns the template of a CA certificate.
 func signing(commonName string) *x509.Certificate {
 	return &x509.Certificate{
 		Subject: pkix.Name{CommonName: commonName}, KeyUsage: x509.KeyUsageCertSign, IsCA: true, BasicConstraintsValid: true,
 	}
 }
 
-// Folder is where a holder's files are.
+// Folder returns the path of a holder's folder.
 func (a *Authority) Folder(holder Identity) string {
 	return filepath.Join(a.dir, string(holder.Role)+"-"+holder.Name)
 }
 
-// Issue writes a holder's folder, with new keys whose certificates last until the given time. Those that it had
-// before stay valid until they expire.
+// Issue writes a holder's folder, with new keys and certificates that are valid until the given time. The holder's
+// earlier certificates stay valid until they expire.
 func (a *Authority) Issue(holder Identity, until time.Time) error {
 	if err := checkHolder(holder); err != nil {
 		return err
@@ -141,7 +141,7 @@ func (a *Authority) Issue(holder Identity, until time.Time) error {
 	return writeFolder(a.Folder(holder), files)
 }
 
-// member is the template for a member of etcd that is reached by any of the hosts.
+// member returns the certificate template for an etcd member that is reached by any of the hosts.
 func member(hosts []string) *x509.Certificate {
 	t := leaf("topo-etcd", bothEnds...)
 	for _, host := range hosts {

@@ -14,24 +14,24 @@ import (
 
 // Credentials are one holder's certificates and keys. They are safe for concurrent use.
 //
-// Those from a folder are read again for each new connection, so a renewal needs no restart. While the folder is
-// unreadable or half copied, its last good content serves.
+// Credentials from a folder are reloaded for each new connection, so a renewal needs no restart. While the folder is
+// unreadable or half copied, the last valid contents are used.
 type Credentials struct {
 	dir  string // empty for a worker's, which are never on disk
 	last atomic.Pointer[keys]
 }
 
-// keys is what Credentials hold at one time.
+// keys is one loaded version of the credentials.
 type keys struct {
 	id          Identity
 	authorities trust
 	identity    *tls.Certificate
-	issuer      *tls.Certificate // a supervisor's
-	revoked     []Identity       // a nimbus's
+	issuer      *tls.Certificate // set only for a supervisor
+	revoked     []Identity       // set only for a nimbus
 }
 
-// Load reads a folder that `topo certs` made, and checks that it is valid now and, if one is given, for that role.
-// With no folder it returns nil, which to the users of Credentials means no TLS.
+// Load reads a folder that `topo certs` made. It checks that the certificate is currently valid and, unless role is
+// empty, has that role. If dir is empty it returns nil credentials, which mean no TLS.
 func Load(dir string, role Role) (*Credentials, error) {
 	if dir == "" {
 		return nil, nil
@@ -80,7 +80,7 @@ func readKeys(dir string) (k *keys, err error) {
 	return k, nil
 }
 
-// current returns the best keys that there are, and what is wrong with the folder if they are not its present ones.
+// current reloads the folder. If that fails, it returns the last valid keys together with the error.
 func (c *Credentials) current() (*keys, error) {
 	last := c.last.Load()
 	if c.dir == "" {
@@ -97,16 +97,16 @@ func (c *Credentials) current() (*keys, error) {
 	return k, nil
 }
 
-// Identity is the holder's.
+// Identity returns the holder's identity.
 func (c *Credentials) Identity() Identity { return c.last.Load().id }
 
-// Check returns when the holder's certificate expires, and why its folder could not be loaded now, if it could not.
+// Check returns when the holder's certificate expires, and an error if the folder cannot currently be loaded.
 func (c *Credentials) Check() (expires time.Time, err error) {
 	k, err := c.current()
 	return k.identity.Leaf.NotAfter, err
 }
 
-// Readable returns one of the folder's keys that the calling thread can open, or "" if it can open none.
+// Readable returns the path of a key file that the calling thread can open, or "" if it can open none.
 func (c *Credentials) Readable() string {
 	for _, file := range []string{IdentityFile, IssuerFile, EtcdClientFile} {
 		if f, err := os.Open(filepath.Join(c.dir, file)); err == nil {
@@ -117,10 +117,10 @@ func (c *Credentials) Readable() string {
 	return ""
 }
 
-// IssueWorker has a supervisor make the credentials of one of its workers, as PEM for ParseWorker.
+// IssueWorker uses a supervisor's credentials to create those of a worker, as PEM for ParseWorker.
 //
-// They last as long as the supervisor's own, because a worker must go on through any absence of its supervisor.
-// What bounds their worth is the deployment that they name.
+// The certificate lasts as long as the supervisor's own, because a worker must keep running however long its supervisor
+// is down. It is limited instead by naming a single deployment.
 func (c *Credentials) IssueWorker(topology, deployment string) (authorities, identity []byte, err error) {
 	k, _ := c.current()
 	if k.issuer == nil {
@@ -139,7 +139,7 @@ func ParseWorker(authorities, identity []byte) (*Credentials, error) {
 	return c, nil
 }
 
-// Replace gives a worker newer credentials, for the connections that it makes and takes from now on.
+// Replace installs newer credentials in a worker. They apply to the connections that it makes and accepts from now on.
 func (c *Credentials) Replace(authorities, identity []byte) error {
 	trusted, trustErr := parseTrust(authorities)
 	pair, pairErr := parsePair(identity)

@@ -12,9 +12,9 @@ import (
 
 // The files of a holder's folder. A certificate shares its file with its key, so one rename replaces both.
 const (
-	AuthorityFile     = "ca.pem"       // the cluster's authority; several while one replaces another
-	IdentityFile      = "identity.pem" // the holder in the cluster
-	IssuerFile        = "issuer.pem"   // with which a supervisor signs for its workers
+	AuthorityFile     = "ca.pem"       // the cluster's CA; holds several during a CA rotation
+	IdentityFile      = "identity.pem" // the holder's certificate within the cluster
+	IssuerFile        = "issuer.pem"   // the intermediate CA with which a supervisor signs for its workers
 	EtcdAuthorityFile = "etcd-ca.pem"
 	EtcdClientFile    = "etcd.pem"
 	EtcdServerFile    = "server.pem"
@@ -24,7 +24,7 @@ const (
 
 const maxFileBytes = 1 << 20
 
-// readFile reads a file of PEM, without any byte-order mark that an editor gave it.
+// readFile reads a PEM file, and strips any byte-order mark that an editor added.
 func readFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -65,7 +65,7 @@ func parsePair(data []byte) (*tls.Certificate, error) {
 	return &pair, err
 }
 
-// trust is a set of authorities.
+// trust is a set of trusted CA certificates.
 type trust struct {
 	pool *x509.CertPool
 	pem  []byte

@@ -13,11 +13,11 @@ import (
 	"github.com/topo/topo/internal/base/name"
 )
 
-// holderRoles are those that have folders.
+// holderRoles are the roles that have a folder of certificates.
 var holderRoles = []Role{Admin, Reader, Nimbus, Supervisor, Etcd}
 
-// ParseHolders reads words such as supervisor=web1,web2. The name of a member of etcd is the host by which it is
-// reached, or several joined by +.
+// ParseHolders parses arguments such as supervisor=web1,web2. An etcd member's name is the host by which it is reached,
+// or several hosts joined by +.
 func ParseHolders(words []string) ([]Identity, error) {
 	var holders []Identity
 	for _, word := range words {
@@ -54,14 +54,14 @@ func checkHolder(holder Identity) error {
 	return nil
 }
 
-// Holder is a folder of an Authority.
+// Holder describes one holder's folder in an Authority.
 type Holder struct {
 	Identity
 	Expires time.Time // zero if its folder is damaged
 	Revoked bool
 }
 
-// Holders lists those that have a folder, by role and name.
+// Holders lists the holders that have a folder, sorted by role and name.
 func (a *Authority) Holders() ([]Holder, error) {
 	entries, err := os.ReadDir(a.dir)
 	if err != nil {

@@ -1,16 +1,16 @@
-// Package pki makes, reads and checks the certificates of a cluster.
+// Package pki creates, reads and verifies the certificates of a cluster.
 //
-// A certificate names a role and a holder, in a URI such as topo://admin/ada. Peers are known by that and not by
-// their addresses, so a host may change its address, and workers may listen anywhere.
+// A certificate names a role and a holder, in a URI such as topo://admin/ada. Peers are identified by that URI and
+// not by address, so a host may change its address, and workers may listen anywhere.
 //
-// There are three authorities, so that no certificate opens a door that it was not made for:
+// There are three authorities, so that each certificate is valid only for its own purpose:
 //
 //	cluster      admins, readers, nimbuses and supervisors
 //	  issuer     one for each supervisor, which can sign for workers and for nothing else
 //	etcd         etcd's servers, and nimbuses and supervisors as its clients
 //	etcd peers   etcd's members, among themselves
 //
-// A supervisor signs its workers' certificates itself, so that it can start them while nimbus and etcd are away.
+// A supervisor signs its workers' certificates itself, so that it can start them while nimbus and etcd are down.
 package pki
 
 import (
@@ -22,7 +22,7 @@ import (
 	"time"
 )
 
-// Role is what the holder of a certificate is to the cluster.
+// Role is the part that a certificate's holder plays in the cluster.
 type Role string
 
 // The roles.
@@ -38,18 +38,19 @@ const (
 
 const scheme = "topo"
 
-// Identity is whom a certificate names.
+// Identity is the role and the name in a certificate.
 type Identity struct {
 	Role Role
 	Name string
 }
 
-// WorkerOf is the identity that the workers of one deployment share. It is worthless once that deployment has ended.
+// WorkerOf returns the identity that the workers of one deployment share. It grants nothing once that deployment has
+// ended.
 func WorkerOf(topology, deployment string) Identity {
 	return Identity{Worker, topology + "/" + deployment}
 }
 
-// String is for messages: admin "ada".
+// String formats the identity for messages, as in: admin "ada".
 func (id Identity) String() string {
 	if id.Name == "" {
 		return string(id.Role)
@@ -61,7 +62,7 @@ func (id Identity) uri() *url.URL {
 	return &url.URL{Scheme: scheme, Host: string(id.Role), Path: "/" + id.Name}
 }
 
-// identify reads whom a certificate claims to name.
+// identify returns the identity that a certificate claims, without verifying it.
 func identify(cert *x509.Certificate) (Identity, error) {
 	if len(cert.URIs) != 1 || cert.URIs[0].Scheme != scheme || cert.IsCA {
 		return Identity{}, errors.New("the certificate names no role in a Topo cluster: make one with `topo certs`")
@@ -70,7 +71,8 @@ func identify(cert *x509.Certificate) (Identity, error) {
 	return Identity{Role(uri.Host), strings.TrimPrefix(uri.Path, "/")}, nil
 }
 
-// verify returns whom a chain names, leaf first, if it is valid now and leads to one of the authorities.
+// verify returns the identity in a chain, given leaf first, if the chain is currently valid and leads to one of the
+// authorities.
 func verify(chain []*x509.Certificate, authorities *x509.CertPool) (Identity, error) {
 	if len(chain) == 0 {
 		return Identity{}, errors.New("no certificate was given: make one with `topo certs`, and pass it with --certs")
@@ -83,7 +85,7 @@ func verify(chain []*x509.Certificate, authorities *x509.CertPool) (Identity, er
 		return Identity{}, err
 	}
 	opts := x509.VerifyOptions{Roots: authorities, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
-	// An issuer's name constraints say the same; this does not rest on them.
+	// The issuer's name constraints enforce this too. The check here is defence in depth.
 	if len(chain) > 1 {
 		if id.Role != Worker {
 			return Identity{}, fmt.Errorf("the certificate of %s was signed by a supervisor, "+

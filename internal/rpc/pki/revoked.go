@@ -10,8 +10,8 @@ import (
 	"strings"
 )
 
-// RevokedFile lists, in a nimbus's folder, the admins and readers that it refuses, as ROLE=NAME. It goes by name and
-// not by serial number, so that it covers every certificate that a holder was ever given.
+// RevokedFile is the file in a nimbus's folder that lists revoked admins and readers, as ROLE=NAME. It lists names
+// rather than serial numbers, so that it covers every certificate that a holder was ever issued.
 const RevokedFile = "revoked.txt"
 
 func parseRevoked(data []byte) ([]Identity, error) { return ParseHolders(strings.Fields(string(data))) }
@@ -23,7 +23,7 @@ func encodeRevoked(holders []Identity) (data []byte) {
 	return data
 }
 
-// CheckRevoked fails for a holder that was revoked when the folder was last read.
+// CheckRevoked returns an error if the holder was listed as revoked when the folder was last read.
 func (c *Credentials) CheckRevoked(holder Identity) error {
 	if slices.Contains(c.last.Load().revoked, holder) {
 		return fmt.Errorf("%s has been revoked: ask for a certificate under a new name", holder)
@@ -31,8 +31,8 @@ func (c *Credentials) CheckRevoked(holder Identity) error {
 	return nil
 }
 
-// Revoke lists admins and readers as revoked, for good, in the folder of every nimbus. Those two roles can call
-// nothing else. The other roles hold keys to etcd, which no list of Topo's could take back.
+// Revoke permanently adds admins and readers to the revocation list in every nimbus's folder. That suffices because
+// those two roles can call only nimbus. The other roles hold etcd keys, which Topo cannot revoke.
 func (a *Authority) Revoke(holders []Identity) error {
 	for _, h := range holders {
 		if h.Role != Admin && h.Role != Reader {

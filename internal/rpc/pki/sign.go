@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-// skew is how far back a new certificate is dated, for hosts whose clocks are behind.
+// skew is how far a new certificate is backdated, for hosts whose clocks are behind.
 const skew = time.Hour
 
 // NimbusName is in every nimbus's certificate, for clients that can check only a host name, such as Prometheus.
@@ -22,7 +22,7 @@ const NimbusName = "nimbus.topo.internal"
 
 var bothEnds = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth}
 
-// leaf is the template of a certificate that cannot sign others.
+// leaf returns the template of a certificate that cannot sign others.
 func leaf(commonName string, usage ...x509.ExtKeyUsage) *x509.Certificate {
 	return &x509.Certificate{
 		Subject: pkix.Name{CommonName: commonName}, KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: usage,
@@ -30,7 +30,7 @@ func leaf(commonName string, usage ...x509.ExtKeyUsage) *x509.Certificate {
 	}
 }
 
-// template is that of id's certificate in the cluster.
+// template returns the template of id's cluster certificate.
 func (id Identity) template() *x509.Certificate {
 	t := leaf("topo "+string(id.Role), bothEnds...)
 	t.URIs = []*url.URL{id.uri()}
@@ -40,8 +40,9 @@ func (id Identity) template() *x509.Certificate {
 	return t
 }
 
-// sign makes a key and its certificate, which lasts until the given time but no longer than its signer's. It returns
-// them as PEM, with the signer's certificate if that is not a root. With no signer, the key signs for itself.
+// sign creates a key and its certificate, which is valid until the given time but no longer than the signer's. It
+// returns them as PEM, together with the signer's certificate unless that is a root. With a nil signer, the certificate
+// is self-signed.
 func sign(t *x509.Certificate, until time.Time, signer *tls.Certificate) ([]byte, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {

@@ -1,6 +1,6 @@
 package pki
 
-// Each configuration here is for one connection, and has the credentials as they are when it is asked for.
+// Each tls.Config from this file is for one connection, and has the credentials as they were when it was created.
 
 import (
 	"crypto/tls"
@@ -9,16 +9,17 @@ import (
 	"path/filepath"
 )
 
-// ServerTLS lets in any peer that has a valid certificate of the cluster. What it may do is for the server to decide.
+// ServerTLS returns a configuration that accepts any peer with a valid cluster certificate. Authorization is up to the
+// server.
 //
-// It serves even with an expired certificate, since that is how the client learns what is wrong.
+// It presents the server's certificate even if that has expired, so that the client can report the cause.
 func (c *Credentials) ServerTLS() *tls.Config {
 	k, _ := c.current()
 	return &tls.Config{
 		MinVersion:             tls.VersionTLS13,
 		Certificates:           []tls.Certificate{*k.identity},
 		SessionTicketsDisabled: true,
-		ClientAuth:             tls.RequestClientCert, // VerifyConnection requires it, and can say why
+		ClientAuth:             tls.RequestClientCert, // VerifyConnection requires a certificate, with a better message
 		VerifyConnection: func(state tls.ConnectionState) error {
 			_, err := verify(state.PeerCertificates, k.authorities.pool)
 			return err
@@ -26,9 +27,10 @@ func (c *Credentials) ServerTLS() *tls.Config {
 	}
 }
 
-// ClientTLS accepts only a server that is want. A want with no name stands for any holder of its role.
+// ClientTLS returns a configuration that accepts only a server whose identity is want. An empty name matches any holder
+// of the role.
 //
-// It fails if the client's own certificate has expired: a server that refused it could only hang up.
+// It fails if the client's own certificate has expired, because the server would hang up without giving a reason.
 func (c *Credentials) ClientTLS(want Identity) (*tls.Config, error) {
 	k, _ := c.current()
 	if err := checkDates(k.id.String(), k.identity.Leaf); err != nil {
@@ -54,8 +56,8 @@ func (c *Credentials) ClientTLS(want Identity) (*tls.Config, error) {
 // Distrust is the error of a handshake in which the client would not accept the server.
 type Distrust struct{ error }
 
-// Peer returns who is at the other end of a connection that was made under ServerTLS. It fails once their
-// certificate has expired, however old the connection.
+// Peer returns the client's identity on a connection that was accepted under ServerTLS. Once the client's certificate
+// has expired it returns an error, even if the connection was made earlier.
 func Peer(state tls.ConnectionState) (Identity, error) {
 	if len(state.PeerCertificates) == 0 {
 		return Identity{}, errors.New("no certificate was given")
@@ -67,8 +69,8 @@ func Peer(state tls.ConnectionState) (Identity, error) {
 	return id, checkDates(id.String(), state.PeerCertificates[0])
 }
 
-// EtcdTLS is for a client of etcd, from the two files for that in dir. They may be from any authority: etcd's
-// members are known by their host names, as is usual.
+// EtcdTLS returns the configuration for an etcd client, from EtcdAuthorityFile and EtcdClientFile in dir. Those may
+// come from any CA, because etcd's members are verified by host name in the usual way.
 func EtcdTLS(dir string) (*tls.Config, error) {
 	authorities, err := readAs(filepath.Join(dir, EtcdAuthorityFile), parseTrust)
 	if err != nil {

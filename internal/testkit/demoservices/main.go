@@ -115,7 +115,7 @@ func flatten(decoder *json.Decoder) ([]byte, error) {
 	return json.Marshal(record)
 }
 
-// deleteTopic also deletes the group of the same name. Either may never have been made, so only a call can fail.
+// deleteTopic deletes a topic and the group of the same name. Either may not exist, so per-item errors are ignored.
 func deleteTopic(ctx context.Context, brokers, name string) error {
 	admin, err := confluent.NewAdminClient(kafkaConfig(brokers))
 	if err != nil {
@@ -136,8 +136,8 @@ func deleteTables(ctx context.Context, zookeeper, prefix string) error {
 	if err = errors.Join(err, client.Close()); err != nil {
 		return err
 	}
-	logrus.SetOutput(io.Discard) // gohbase's chatter
-	log.SetOutput(io.Discard)    // and its ZooKeeper client's
+	logrus.SetOutput(io.Discard) // silences gohbase
+	log.SetOutput(io.Discard)    // silences its ZooKeeper client
 	defer log.SetOutput(os.Stderr)
 	admin := gohbase.NewAdminClient(zookeeper)
 	for _, table := range tables {

@@ -1,4 +1,4 @@
-// Package manualcheck holds the manual's command lines to a program's tree of commands.
+// Package manualcheck checks that the command lines in the manual are valid for a program's commands.
 package manualcheck
 
 import (
@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// Calls checks that each call of a program in the manual's shell blocks passes all the checks that the program makes
-// before it acts. newRoot makes a fresh tree of commands. The calling test must be two folders below the checkout.
+// Calls checks that each call of a program in the manual's shell blocks passes the program's flag and argument checks.
+// newRoot returns a fresh command tree. The calling test must be two folders below the repository's root.
 func Calls(t *testing.T, newRoot func() *cobra.Command) {
 	program := newRoot().Name()
 	list := exec.CommandContext(t.Context(), "go", "-C", "../../internal/test/manual", "run", "./calls", program)
@@ -37,7 +37,7 @@ func Calls(t *testing.T, newRoot func() *cobra.Command) {
 	}
 }
 
-// dryRun executes a command line with every action taken out.
+// dryRun executes a command line with the commands' actions removed.
 func dryRun(root *cobra.Command, args []string) error {
 	removeActions(root)
 	root.SetArgs(append([]string{}, args...)) // nil would mean the process's own
@@ -49,7 +49,7 @@ func dryRun(root *cobra.Command, args []string) error {
 func removeActions(cmd *cobra.Command) {
 	if cmd.Runnable() {
 		cmd.RunE = func(*cobra.Command, []string) error { return nil }
-	} else if cmd.HasParent() { // cobra answers a wrong verb below the first with help, and no error
+	} else if cmd.HasParent() { // for an unknown subcommand below the top level, cobra prints help and returns no error
 		cmd.RunE = func(*cobra.Command, []string) error { return errors.New("it lacks a known verb") }
 	}
 	for _, child := range cmd.Commands() {

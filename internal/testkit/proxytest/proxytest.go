@@ -1,4 +1,4 @@
-// Package proxytest puts a TCP proxy before a server, so that a test can break the connections to it.
+// Package proxytest puts a TCP proxy in front of a server, so that a test can break the connections to it.
 package proxytest
 
 import (
@@ -9,13 +9,13 @@ import (
 	"testing"
 )
 
-// A Proxy forwards TCP connections to a server. One that is shared can so give each test an outage of its own.
+// A Proxy forwards TCP connections to a server. With a proxy each, tests can have their own outages of a shared server.
 type Proxy struct {
 	listener net.Listener
 
 	mu       sync.Mutex
 	to       string
-	life     context.Context // of the connections; it has ended during an outage
+	life     context.Context // the connections' context; it is cancelled during an outage
 	end      context.CancelFunc
 	rewrites [][2][]byte
 }
@@ -51,16 +51,16 @@ func (p *Proxy) Addr() string { return p.listener.Addr().String() }
 // Port returns the port of Addr.
 func (p *Proxy) Port() int { return p.listener.Addr().(*net.TCPAddr).Port }
 
-// Rewrite replaces some bytes with as many others in what the server sends, on connections made from now on. It is
-// for servers that tell a client their own address, which would lead it round the proxy. Such replies are small, and
-// arrive in one read.
+// Rewrite replaces from with to, which must be as long, in what the server sends on future connections. It is for
+// servers that advertise their own address, which would make a client bypass the proxy. It assumes that such a reply is
+// small and arrives in one read.
 func (p *Proxy) Rewrite(from, to []byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.rewrites = append(p.rewrites, [2][]byte{from, to})
 }
 
-// Cut breaks every connection, and each new one until the result is called.
+// Cut breaks every connection, and each new one until restore is called.
 func (p *Proxy) Cut() (restore func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -87,7 +87,7 @@ func (p *Proxy) forward(client net.Conn) {
 		return
 	}
 	pipe := func(dst, src net.Conn, rewrites [][2][]byte) {
-		defer cancel() // any end of one direction ends both
+		defer cancel() // when either direction ends, both do
 		for buffer := make([]byte, 256<<10); ; {
 			n, err := src.Read(buffer)
 			if err != nil || ctx.Err() != nil {

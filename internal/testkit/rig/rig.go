@@ -1,6 +1,6 @@
 // Package rig runs a topology's workers as goroutines, joined by real gRPC streams on loopback, for tests and
-// benchmarks of the data plane. It plays the supervisor, so a test decides where each task runs and when a worker
-// dies, and it can put a proxy before each worker to break streams.
+// benchmarks of the data plane. It acts as the supervisor, so a test decides where each task runs and when a worker
+// dies. It can also put a proxy in front of each worker, to break streams.
 package rig
 
 import (
@@ -28,9 +28,9 @@ const Patience = 90 * time.Second
 // Config says how a rig lays out a topology.
 type Config struct {
 	Workers int
-	// Place gives a task's worker. By default the tasks are dealt out in turn.
+	// Place returns a task's worker. By default the tasks are assigned round-robin.
 	Place func(component string, index int) int
-	// Proxied puts a proxy before each worker, for Cut.
+	// Proxied puts a proxy in front of each worker, which Cut needs.
 	Proxied bool
 	// Amend may change the orders of a worker.
 	Amend func(*privatepb.Orders)
@@ -159,28 +159,28 @@ func (r *Rig) Wait(i int) error {
 	return r.workers[i].err
 }
 
-// Cut breaks the streams that lower workers have to worker i. What is under way in them is lost.
+// Cut breaks the streams from lower-numbered workers to worker i. The data in flight on them is lost.
 func (r *Rig) Cut(i int) {
 	restore := r.workers[i].proxy.Cut()
 	restore()
 }
 
-// StopSupervising leaves the workers on their own.
+// StopSupervising stops the rig's supervisor, and leaves the workers running.
 func (r *Rig) StopSupervising() { r.server.Stop() }
 
-// Order gives every worker an activity.
+// Order sets the activity of every worker.
 func (r *Rig) Order(activity topov1.Activity) { r.change(func() { r.orders.Activity = activity }) }
 
-// Activate has every worker take input.
+// Activate makes every worker take input.
 func (r *Rig) Activate() { r.Order(topov1.Activity_ACTIVITY_ACTIVE) }
 
 // Deactivate is the reverse of Activate.
 func (r *Rig) Deactivate() { r.Order(topov1.Activity_ACTIVITY_INACTIVE) }
 
-// Leave has one worker stop by itself.
+// Leave makes one worker stop while the others keep running.
 func (r *Rig) Leave(i int) { r.change(func() { r.workers[i].leave = true }) }
 
-// Drain drains the topology, and fails the test unless that is clean.
+// Drain drains the topology, and fails the test if any worker reports an error.
 func (r *Rig) Drain() {
 	r.tb.Helper()
 	r.Order(topov1.Activity_ACTIVITY_DRAIN)
@@ -196,7 +196,7 @@ func (r *Rig) Drain() {
 	}
 }
 
-// Reports returns a fresh report of each worker, or the last of one that has ended.
+// Reports returns a fresh report from each worker, or the last report of a worker that has ended.
 func (r *Rig) Reports() []*topov1.WorkerReport {
 	r.change(func() { r.orders.ReportId++ })
 	reports := make([]*topov1.WorkerReport, len(r.workers))
@@ -225,7 +225,7 @@ func (r *Rig) Tasks() []*topov1.TaskReport {
 	return tasks
 }
 
-// Attach serves a worker.
+// Attach implements privatepb.WorkerControlServer.
 func (r *Rig) Attach(stream privatepb.WorkerControl_AttachServer) error {
 	i, err := strconv.Atoi(metadata.ValueFromIncomingContext(stream.Context(), "topo-worker-token")[0])
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// cacheDir returns a folder of Topo's in the user's cache, and creates it if need be.
+// cacheDir returns a folder under topo in the user's cache, and creates it if needed.
 func cacheDir(name string) (string, error) {
 	root, err := os.UserCacheDir()
 	if err != nil {
@@ -32,8 +32,8 @@ func lock(ctx context.Context, path string) (unlock func(), err error) {
 	return func() { _ = l.Unlock() }, nil
 }
 
-// cached returns the folder that fill made for this name and recipe, and calls fill if there is none yet.
-// One process fills at a time, and the folder gets its name only when it is whole.
+// cached returns the folder that fill created for this name and recipe, and calls fill if there is none yet. Only one
+// process fills a folder at a time, and the folder gets its final name only when it is complete.
 func cached(ctx context.Context, name, recipe string, fill func(dir string) error) (string, error) {
 	root, err := cacheDir("servers")
 	if err != nil {
@@ -112,7 +112,8 @@ func Fetch(ctx context.Context) error {
 	return err
 }
 
-// maven runs Maven in a folder that is being cached. Its local repository is not safe for two runs at once.
+// maven runs Maven in a folder that is being cached. It takes a lock, because Maven's local repository is not safe for
+// concurrent runs.
 func maven(ctx context.Context, dir string, args ...string) error {
 	unlock, err := lock(ctx, filepath.Join(filepath.Dir(dir), "maven.lock"))
 	if err != nil {
@@ -125,7 +126,7 @@ func maven(ctx context.Context, dir string, args ...string) error {
 // jars returns the class path for a folder from mavenJars.
 func jars(dir string) string { return filepath.Join(dir, "lib", "*") }
 
-// runIn runs a command to its end. The error carries its output.
+// runIn runs a command in dir and waits for it. The error includes the command's output.
 func runIn(ctx context.Context, dir string, argv ...string) error {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Dir = dir

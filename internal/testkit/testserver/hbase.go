@@ -52,7 +52,7 @@ var hbaseKind = &kind{
 	probe:   probeHBase,
 }
 
-// hbaseCommand picks the collector that costs least in all: it has no threads that run beside the server's own.
+// hbaseCommand uses the parallel collector, which costs the least CPU overall because it has no concurrent threads.
 func hbaseCommand(in *instance) []string {
 	argv := java("-Xmx2g", "-XX:+UseParallelGC", "-XX:ParallelGCThreads=2", "--add-modules", "jdk.unsupported")
 	if os.Getenv("TOPO_TEST_LONG") == "0" { // short tests end before the optimizing compiler pays for itself
@@ -92,7 +92,7 @@ func setUpHBase(_ context.Context, in *instance) error {
 		{"hbase.regionserver.info.port", "-1"},
 		{"hbase.master.hostname", "localhost"},
 		{"hbase.unsafe.regionserver.hostname", "localhost"},
-		// With its usual session of 10 s, a stand-alone HBase aborts after a Pause or a stall of a busy machine.
+		// With its default session of 10 s, a standalone HBase aborts after a Pause or a stall of a busy machine.
 		// ZooKeeper allows sessions of up to 20 ticks.
 		{"zookeeper.session.timeout.localHBaseCluster", "120000"},
 		{"hbase.zookeeper.property.tickTime", "6000"},

@@ -29,7 +29,7 @@ type instance struct {
 	ports   []int
 }
 
-// newInstance fetches the program and sets up dir, which loses whatever it held.
+// newInstance fetches the program, empties dir, and sets it up.
 func newInstance(ctx context.Context, k *kind, dir string, ports []int) (*instance, error) {
 	program, err := k.fetch(ctx)
 	if err != nil {
@@ -69,8 +69,8 @@ const (
 	tethered lifetime = true
 )
 
-// tetherScript becomes the server, and leaves beside it a watcher that kills their process group when descriptor 3
-// reaches its end. That is a pipe from the parent, which the kernel closes however the parent dies.
+// tetherScript execs the server, and leaves a watcher that kills their process group when descriptor 3 reaches EOF.
+// That descriptor is a pipe from the parent, which the kernel closes however the parent dies.
 const tetherScript = `(read -r _ <&3; kill -KILL 0) 4<&- & exec "$@" 3<&-`
 
 // A process is a running server, in a session of its own.
@@ -109,14 +109,14 @@ func (in *instance) launch(life lifetime, inherit *os.File) (*process, error) {
 	}
 	p := &process{Process: cmd.Process, exited: make(chan struct{})}
 	go func() {
-		_ = cmd.Wait() // a server ends by a signal, or else its log says why
+		_ = cmd.Wait() // a server ends by a signal, or else its log has the reason
 		_ = tether.Close()
 		close(p.exited)
 	}()
 	return p, nil
 }
 
-// kill ends the process and those that it started, if it still runs, and waits for it.
+// kill kills the process group, if the process still runs, and waits for the process.
 func (p *process) kill() {
 	select {
 	case <-p.exited:
@@ -126,7 +126,7 @@ func (p *process) kill() {
 	}
 }
 
-// signal signals the server itself, which is p unless p is only its launcher.
+// signal signals the server's own process. That is p, unless the kind has a pidFile because p is only a launcher.
 func (in *instance) signal(p *process, sig syscall.Signal) error {
 	if in.kind.pidFile == "" {
 		return p.Signal(sig)

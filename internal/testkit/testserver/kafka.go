@@ -33,13 +33,14 @@ var kafkaKind = &kind{
 	probe:   probeKafka,
 }
 
-// kafkaTool runs a class with the quick compiler alone: a broker mostly moves bytes, and the cores are for the tests.
+// kafkaTool returns the command line that runs a Kafka class. It uses only the C1 compiler, to leave the CPU to the
+// tests.
 func kafkaTool(in *instance, args ...string) []string {
 	return append(java("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1",
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", jars(in.program)), args...)
 }
 
-// brokerSettings are those that every version of Kafka gets.
+// brokerSettings returns the settings that are common to all Kafka versions.
 func brokerSettings(in *instance) []string {
 	return []string{
 		"advertised.listeners=PLAINTEXT://" + in.addr(),
@@ -51,7 +52,7 @@ func brokerSettings(in *instance) []string {
 		"transaction.state.log.replication.factor=1",
 		"transaction.state.log.min.isr=1",
 		"group.initial.rebalance.delay.ms=0",
-		"log.retention.ms=-1", // test records may carry times long past
+		"log.retention.ms=-1", // test records may have old timestamps
 		"log.cleaner.backoff.ms=1000",
 		"log.cleaner.dedupe.buffer.size=8388608",
 	}
@@ -61,7 +62,7 @@ func writeSettings(in *instance, settings []string) error {
 	return writeFile(in.dir, "server.properties", strings.Join(settings, "\n")+"\n")
 }
 
-// setUpKafka formats a broker's storage. Of two settings with one key, the extra one counts.
+// setUpKafka writes a broker's settings and formats its storage. The extra settings override the defaults.
 func setUpKafka(ctx context.Context, in *instance, extra []string, formatArgs ...string) error {
 	controller := loopback(in.ports[1])
 	settings := append(brokerSettings(in),

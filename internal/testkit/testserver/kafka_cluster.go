@@ -57,8 +57,8 @@ func (c *KafkaCluster) Restart() {
 }
 
 func nodeSettings(id int, voters []string) []string {
-	// A dead broker stays the listed leader for its session. The long one is ZooKeeper's default, and outlasts the
-	// time-outs of clients' requests.
+	// A dead broker stays the listed leader until its session ends. The long session is the default with ZooKeeper, and
+	// outlasts the clients' request time-outs.
 	session := 5000
 	if Long() {
 		session = 18000
@@ -186,11 +186,11 @@ func checkSettled(view *kmsg.MetadataResponse, running []int32) error {
 	return nil
 }
 
-// ElectUnclean waits until the cluster has noticed its dead, and gives each partition that has no replica in sync to a
-// running one that is behind. What only the old leader had is then lost.
+// ElectUnclean waits until the cluster has noticed its dead brokers, and makes a lagging replica the leader of each
+// partition that has none in sync. Records that only the old leader had are then lost.
 //
 // The quorum needs two nodes, so use a topic with two replicas: kill its follower, write, kill its leader, start the
-// follower, and call this.
+// follower, and call ElectUnclean.
 func (c *KafkaCluster) ElectUnclean() {
 	c.t.Helper()
 	request := kmsg.NewPtrElectLeadersRequest()

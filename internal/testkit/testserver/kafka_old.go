@@ -74,7 +74,8 @@ func probeZooKeeper(ctx context.Context, in *instance) error {
 	return err
 }
 
-// probeOldKafka waits for the broker to list itself, since it answers before the controller has told it anything.
+// probeOldKafka waits for the broker to list itself, because it answers requests before it has any metadata from the
+// controller.
 func probeOldKafka(ctx context.Context, in *instance) error {
 	reply, err := metadataAt(ctx, in.addr())
 	if err == nil && (len(reply.Brokers) == 0 || reply.ControllerID < 0) {

@@ -25,7 +25,7 @@ type SecureKafka struct {
 	*Server
 
 	SASLOverTLS string // PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512
-	MutualTLS   string // wants a client certificate
+	MutualTLS   string // requires a client certificate
 	WrongName   string // TLS, with a certificate for another host
 	Kerberos    string // GSSAPI without TLS, as kafka/127.0.0.1
 	// OnePrincipal is like Kerberos, but its principal is shared/ and the canonical name of its address.
@@ -74,7 +74,7 @@ func StartSecureKafka(t testing.TB) *SecureKafka {
 	return s
 }
 
-// settings gives each listener its address, and returns the broker's settings for them.
+// settings assigns each listener its address, and returns the broker's settings for the listeners.
 func (s *SecureKafka) settings(in *instance, sharedPrincipal string) []string {
 	listeners := []string{"PLAINTEXT://" + in.addr()}
 	for i, l := range []struct {
@@ -115,7 +115,7 @@ func (s *SecureKafka) settings(in *instance, sharedPrincipal string) []string {
 	})
 }
 
-// writeStores makes the certificates with the tools that users make theirs with.
+// writeStores creates the certificates and key stores with openssl and keytool, as users do.
 func writeStores(ctx context.Context, dir string) error {
 	if _, err := exec.LookPath("openssl"); err != nil {
 		return errors.New("the secured broker's certificates need the program openssl: install it")

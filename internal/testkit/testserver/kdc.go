@@ -40,7 +40,7 @@ func findKDC(context.Context) (string, error) {
 	return "", errors.New("MIT Kerberos is missing: install krb5-kdc, krb5-admin-server and krb5-user")
 }
 
-// kerberosTool keeps a program from the machine's own Kerberos settings.
+// kerberosTool returns a command line that uses the instance's Kerberos settings instead of the machine's.
 func kerberosTool(in *instance, argv ...string) []string {
 	return append([]string{"env", "KRB5_CONFIG=" + filepath.Join(in.dir, "krb5.conf"),
 		"KRB5_KDC_PROFILE=" + filepath.Join(in.dir, "kdc.conf")}, argv...)

@@ -16,7 +16,7 @@ const (
 	nginxModules = "/usr/lib/nginx/modules"
 )
 
-// nginxConf has two workers, as root if the tests run as root, since they read the test's own folders.
+// nginxConf runs two workers. They run as root if the tests do, because they read the test's own folders.
 const nginxConf = `load_module %[1]s/ndk_http_module.so;
 load_module %[1]s/ngx_http_lua_module.so;
 daemon off;

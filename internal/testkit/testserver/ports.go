@@ -69,7 +69,7 @@ func checkFree(ports ...int) error {
 	return nil
 }
 
-// awaitFree waits for a killed server to let go of its ports.
+// awaitFree waits for a killed server to release its ports.
 func awaitFree(ctx context.Context, ports ...int) error {
 	for {
 		if err := checkFree(ports...); err == nil || ctx.Err() != nil {

@@ -10,8 +10,8 @@ import (
 
 const stopTimeout = 3 * time.Minute
 
-// A Server is a server of one test's own, on free ports. It is killed and its data removed when the test ends, and it
-// dies with the test's process. Its methods fail the test on error, so call them on the test's goroutine.
+// A Server is a server that belongs to one test, on free ports. It is killed and its data removed when the test ends,
+// and it dies with the test's process. Its methods fail the test on error, so call them on the test's goroutine.
 type Server struct {
 	t        testing.TB
 	instance *instance
@@ -28,7 +28,7 @@ func startPrivate(t testing.TB, k *kind) *Server {
 // newPrivate sets a server up, and does not start it.
 func newPrivate(t testing.TB, k *kind, ports []int) *Server {
 	t.Helper()
-	// Not t.TempDir: that holds the test's name, whose commas and other marks mean something in servers' settings.
+	// t.TempDir is not used, because its path has the test's name, whose punctuation can break the servers' settings.
 	dir, err := os.MkdirTemp("", "topo-"+k.name+"-")
 	check(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })

@@ -14,7 +14,7 @@ import (
 
 const seaweedVersion = "4.18"
 
-// What a private S3 server has: one bucket, and one user.
+// A private S3 server has one bucket and one user.
 const (
 	S3Bucket    = "topo"
 	S3AccessKey = "tester"
@@ -66,7 +66,7 @@ func S3Client(addr, bucket string) *s3.Client {
 func probeS3(ctx context.Context, in *instance) error {
 	client := S3Client(in.addr(), S3Bucket)
 	_, _ = client.Do(ctx, s3.Request{Method: http.MethodPut}) // the bucket may exist already; the write shows whether it does
-	data := make([]byte, 64<<10)                              // too much to be kept without a volume
+	data := make([]byte, 64<<10)                              // too large to be stored inline, so the write needs a volume
 	_, err := client.Do(ctx, s3.Request{Method: http.MethodPut, Key: "probe", Body: data})
 	return err
 }

@@ -127,7 +127,7 @@ func (s searchServer) setUp(ctx context.Context, in *instance) error {
 		"cluster.routing.allocation.disk.threshold_enabled: false",
 		"cluster.max_shards_per_node: 10000", // tests leave their indices behind
 	}, s.settings...)
-	// With the quick compiler alone a server starts sooner, and leaves the cores to the tests.
+	// With only the C1 compiler a server starts sooner, and leaves the CPU to the tests.
 	options := []string{
 		"-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:-AlwaysPreTouch", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
 		"-Djava.net.preferIPv4Stack=true", "-Djava.io.tmpdir=" + tmp,
@@ -151,7 +151,7 @@ func (s searchServer) command(in *instance) []string {
 		return argv
 	}
 	// These servers refuse to run as root. So they run as nobody, with the one capability that lets them use their
-	// files in root's cache. Without the secure bit, access(2) would disregard it.
+	// files in root's cache. Without the secure bit, access(2) would ignore that capability.
 	return append([]string{
 		"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--securebits=+no_setuid_fixup",
 		"--inh-caps=+dac_override", "--ambient-caps=+dac_override",

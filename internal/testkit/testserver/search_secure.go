@@ -31,8 +31,8 @@ const (
 	ElasticsearchPassword = "test-pass/word@1"
 )
 
-// StartSecureElasticsearch starts a private Elasticsearch 9 that wants TLS and credentials, and returns it with the
-// file of the certificate to trust. Each of settings is a line of elasticsearch.yml.
+// StartSecureElasticsearch starts a private Elasticsearch 9 that requires TLS and credentials. It also returns the file
+// of the certificate to trust. Each of settings is a line of elasticsearch.yml.
 func StartSecureElasticsearch(t testing.TB, settings ...string) (s *Server, caFile string) {
 	t.Helper()
 	server := elasticsearch9

@@ -18,8 +18,8 @@ import (
 
 var sharedKinds = []*kind{kafkaKind, hbaseKind, etcdKind, elasticsearchKind}
 
-// Up starts the shared servers with empty data, in place of any that run, and returns when all are ready.
-// They outlive the calling process.
+// Up starts the shared servers with empty data, replacing any that are running, and returns when all are ready. They
+// outlive the calling process.
 func Up(ctx context.Context, progress io.Writer) error {
 	return eachShared(ctx, sharedKinds, func(s shared) error {
 		if err := s.stop(ctx, io.Discard); err != nil {
@@ -86,10 +86,10 @@ func eachShared(ctx context.Context, kinds []*kind, f func(shared) error) error 
 	return errors.Join(errs...)
 }
 
-// shared is the instance of a kind on its fixed ports.
+// shared is the instance of a kind that listens on the kind's fixed ports.
 //
-// The server inherits a lock on its pid file. So the file is locked exactly as long as the server lives, and a
-// recorded pid that has since gone to another process is never signalled.
+// The server inherits a lock on its pid file, so the file is locked exactly as long as the server lives. A recorded pid
+// that another process has since reused is therefore never signalled.
 type shared struct {
 	kind *kind
 	dir  string

@@ -22,9 +22,11 @@ import (
 // A kind says how to fetch, set up, run and probe one sort of server.
 type kind struct {
 	name string
-	// ports are those of the shared instance, the clients' port first. A private instance gets as many free ones.
+	// ports are the shared instance's ports, with the client port first. A private instance gets the same number of
+	// free ports.
 	ports []int
-	// pidFile, if command starts the server as its child, is where in the instance's folder the server writes its pid.
+	// pidFile is set if command runs the server as a child process. It is the file, in the instance's folder, that has
+	// the server's pid.
 	pidFile string
 	// fetch returns the folder that holds the server's program, downloading it on first use.
 	fetch func(context.Context) (string, error)
@@ -47,7 +49,7 @@ func check(t testing.TB, err error) {
 // Long reports whether tests should run at full size, as they do under `make test-long`.
 func Long() bool { return os.Getenv("TOPO_TEST_LONG") == "1" }
 
-// Patience bounds a test's wait for real processes. It is far above what any takes.
+// Patience bounds a test's wait for real processes. It is far longer than any should take.
 const Patience = 5 * time.Minute
 
 // Eventually waits until probe returns nil, and fails the test with its last error after [Patience].

@@ -12,14 +12,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// A Topic is a topic of one test's own, with a consumer group of the same name. It keeps records for ever, and takes
-// them up to 16 MiB.
+// A Topic belongs to one test, and has a consumer group of the same name. It keeps records for ever, and accepts
+// records of up to 16 MiB.
 type Topic struct {
 	Name string
 	TopicSpec
 
 	t      testing.TB
-	client *kgo.Client // made anew with the topic, whose id it remembers
+	client *kgo.Client // recreated with the topic, because it caches the topic's id
 }
 
 // A TopicSpec says where and how a topic is made.

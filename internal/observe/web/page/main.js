@@ -12,13 +12,13 @@ import {topology} from './views/topology.js';
 
 const root = document.documentElement;
 const page = {signal: new AbortController().signal, redraw, session, unreachable: () => latestSession.error?.message};
-// Nimbus answers this call from its memory. So it is also the heartbeat, which finds a nimbus that hangs in the time of
-// three polls, and makes all the others stale.
+// Nimbus answers this call from memory, so it also serves as the heartbeat. It detects a hung nimbus within three
+// polls, and then marks all the other polls as stale.
 const latestSession = poll(page, 2000, signal => call('Dashboard/Session', {}, signal), 4000);
 
 let shown = {}, due = false;
 
-// session says what the visitor may see, and why they cannot change anything if they cannot.
+// session says what the user may see and, if they have read-only access, why.
 function session() {
   const {role, leads} = latestSession.value ?? {role: 'unknown'};
   const admin = role === '' || role === 'admin';
@@ -58,7 +58,7 @@ function standby() {
     /^https?:\/\//.test(leader.web) ? h('a', {href: `${leader.web}/${location.hash}`}, leader.web) : leader.address, '.');
 }
 
-// The page follows the system until the visitor chooses otherwise, and again once they choose what the system has.
+// The page follows the system's theme until the user picks the other one, and again once they pick the system's.
 function switchTheme() {
   const system = matchMedia('(prefers-color-scheme: dark)').matches ? 'dark' : 'light';
   const next = (localStorage.theme || system) === 'dark' ? 'light' : 'dark';

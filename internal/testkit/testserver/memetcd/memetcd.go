@@ -1,5 +1,5 @@
-// Package memetcd is the part of etcd that package state reads and writes through, in memory. It starts no goroutine, so
-// it works on a fake clock. It has no watches, and a lease is only a number on a key.
+// Package memetcd is an in-memory fake of the part of etcd that package etcdstate uses. It starts no goroutine, so it
+// works with a fake clock. It has no watches, and a lease is only a number on a key.
 package memetcd
 
 import (
@@ -99,7 +99,8 @@ func deletes(op *pb.RequestOp, key string) bool {
 	return d != nil && covers(d.Key, d.RangeEnd, key)
 }
 
-// check refuses what is not modelled and, like etcd, a transaction that puts a key and also writes it otherwise.
+// check refuses the features that are not modelled and, like etcd, a transaction that puts a key and also puts or
+// deletes it again.
 func check(req *pb.TxnRequest) error {
 	if len(req.Failure) > 0 || slices.ContainsFunc(req.Compare, func(c *pb.Compare) bool { return c.Target != pb.Compare_MOD }) {
 		return errUnsupported

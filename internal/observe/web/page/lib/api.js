@@ -2,7 +2,7 @@
 
 import {setClock} from './clock.js';
 
-// ApiError has the name of a gRPC code, such as NotFound.
+// An ApiError carries the name of a gRPC code, such as NotFound.
 export class ApiError extends Error {
   constructor({code, message}) {
     super(message);
@@ -26,14 +26,14 @@ export async function call(method, request = {}, signal) {
   return (await post(method, request, signal)).json();
 }
 
-// A status may take 8 seconds, for which nimbus waits for a host that hangs.
+// A status call may take 8 seconds, which is how long nimbus waits for a host that hangs.
 const POLL_TIMEOUT = 15_000;
 // A value that is younger than this is fresh, even if nimbus has just missed a heartbeat.
 const FRESH = 5000;
 
-// poll calls load now, and again a period after each call has ended, while the page is visible and until the scope ends.
-// It returns the latest result as {value, time, error, stale}: after an error the value is the last good one. Unless
-// the value can be taken for the present, stale says why not. Its again() has the next call made without a wait.
+// poll calls load now, and again one period after each call ends, while the page is visible and until the scope ends.
+// It returns an object with the latest result: {value, time, error, stale}. After an error, value is the last good one.
+// If the value is out of date, stale says why. The object's again() triggers the next call immediately.
 export function poll({signal, redraw, unreachable}, period, load, timeout = POLL_TIMEOUT) {
   let wanted = false, wake = () => {};
   const latest = {

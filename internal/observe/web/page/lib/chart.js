@@ -4,7 +4,7 @@
 import {h} from './dom.js';
 import {clock, minute} from './format.js';
 
-const SIZE = 1000; // of the SVG's own space, each way
+const SIZE = 1000; // the width and height of the SVG's coordinate space
 const THEME_COLOURS = 8, GOLDEN_ANGLE = 137.508;
 
 // ceiling returns a round number that is no less than n, and whose half is round too.
@@ -14,7 +14,7 @@ function ceiling(n) {
   return power * [1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10].find(step => step * power >= n * 0.999);
 }
 
-// pathOf leaves out the values that are NaN. A point on its own is a dot, by the line's round cap.
+// pathOf skips values that are NaN. An isolated point shows as a dot, because of the line's round cap.
 function pathOf(values, x, y, joined) {
   let d = '', drawing = false;
   values.forEach((value, i) => {
@@ -35,10 +35,9 @@ export function sparkline(values) {
   return h('div.sparkline', canvas(values.length > 1 && h('path.area', {d: `${d}V${SIZE}H0Z`}), h('path.line', {d})));
 }
 
-// chart draws series, each {name, colour, values} with a value for each of the times, from one time to another.
-// joined says whether the sample of an index follows on from the one before.
-// The cursor is the index of the sample to read out, or undefined; point is called with a time, or with nothing when the
-// pointer leaves.
+// chart draws series between two times. Each series is {name, colour, values}, with one value for each of the times.
+// joined says whether the sample at an index connects to the previous one. cursor is the index of the sample whose
+// values are shown, or undefined. point is called with the time under the pointer, or with no argument when it leaves.
 export function chart({title, times, joined, series, from, to, format, top, cursor, point}) {
   top ??= ceiling(series.reduce((most, s) => s.values.reduce((most, v) => v > most ? v : most, most), 0));
   const across = i => (times[i] - from) / (to - from);
@@ -64,8 +63,8 @@ export function chart({title, times, joined, series, from, to, format, top, curs
     h('div.axis', [from, (from + to) / 2, to].map(time => h('span', minute(time), time === to && ' UTC'))));
 }
 
-// colourOf gives each of a number of series its own colour. If the theme has too few, hues go round by the golden angle,
-// in three shades. Hues that come close are 8 or 13 series apart, and so differ in shade.
+// colourOf gives each series its own colour. If the theme has too few, the hues advance by the golden angle, in three
+// shades. Similar hues are 8 or 13 series apart, and so differ in shade.
 export function colourOf(index, total) {
   if (total <= THEME_COLOURS) return `var(--series-${index})`;
   const hue = (270 + GOLDEN_ANGLE * index) % 360, shade = 0.14 * (index % 3);

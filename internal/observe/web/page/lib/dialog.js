@@ -1,4 +1,4 @@
-// Asks before an action, and sees to it that its outcome is shown.
+// Asks for confirmation before an action, and makes sure that the outcome is shown.
 
 import {draw, h} from './dom.js';
 import {outcome, reporter} from './reports.js';

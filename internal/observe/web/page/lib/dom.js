@@ -1,11 +1,12 @@
-// Describes elements as plain values, and makes the document match them with as few changes as it can, so that focus,
-// scrolling and selected text outlast a refresh. A string only ever becomes a text node or an attribute's value.
+// A small virtual DOM. Elements are described as plain values, and the document is patched with as few changes as
+// possible, so that focus, scrolling and selection survive a refresh. A string only ever becomes a text node or an
+// attribute value.
 
 const SVG = 'http://www.w3.org/2000/svg';
 const TEXT = '#text';
 const nothing = {tag: TEXT, text: ''};
 
-// Characters that would not show, or would reorder the text around them.
+// Characters that are invisible, or that reorder the text around them.
 const unseen = /(?![\n\t])[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
 const escaped = c => '\\u' + c.charCodeAt(0).toString(16).padStart(4, '0');
 
@@ -25,7 +26,7 @@ function describe(child) {
   return child === false || child == null ? nothing : {tag: TEXT, text: String(child).replace(unseen, escaped)};
 }
 
-const described = new WeakMap(); // by node, what it was last made to match
+const described = new WeakMap(); // maps each node to its latest description
 
 // draw makes parent's children match the descriptions.
 export function draw(parent, ...children) {

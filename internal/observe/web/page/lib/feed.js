@@ -1,4 +1,4 @@
-// The last lines of a call that streams, in a box that stays at its end unless it is scrolled away from there.
+// Shows the last lines of a streaming call, in a box that follows the end unless the user has scrolled up.
 
 import {h} from './dom.js';
 import {stream} from './socket.js';
@@ -9,9 +9,9 @@ const RECONNECT_AFTER = 2000;
 // These codes say that the same request would be refused again.
 const final = new Set(['InvalidArgument', 'PermissionDenied', 'Unauthenticated', 'Unimplemented']);
 
-// feed makes the call, and again whenever that ends. It turns each message into lines of {stamp, text, tone} with linesOf.
-// A call that is resumable gives its past lines first, and then cursors, from which the next call goes on. If it has past
-// lines whose tone includes "match", the box opens at the last of those.
+// feed makes the call, and repeats it whenever it ends. linesOf turns each message into lines of {stamp, text, tone}. A
+// resumable call sends its past lines first, and then cursors from which the next call resumes. If any past lines have
+// a tone that includes "match", the box opens at the last such line.
 export function feed(scope, method, request, linesOf, {resumable} = {}) {
   let lines = [], serial = 0, frozen = null, atEnd = true, top = 0, placed = false, cursor, trouble = null;
 
@@ -53,7 +53,7 @@ export function feed(scope, method, request, linesOf, {resumable} = {}) {
     box.scrollTop += match.getBoundingClientRect().top - box.getBoundingClientRect().top - match.offsetHeight;
     atEnd = nearEnd(box);
   }
-  // Only scrolling up leaves the end. New lines and a narrower window move the end away too.
+  // Only scrolling up stops following. Distance from the end is no guide, as new lines and a narrower window add to it.
   function onscroll({target}) {
     atEnd = nearEnd(target) || atEnd && target.scrollTop >= top;
     top = target.scrollTop;

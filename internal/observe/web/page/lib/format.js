@@ -1,4 +1,4 @@
-// Figures as people read them. The API gives 64-bit integers and NaN as strings, which these take too.
+// Formats figures for people. The API encodes 64-bit integers and NaN as strings, which these functions accept too.
 
 import {now} from './clock.js';
 
@@ -18,12 +18,12 @@ export const percent = ifKnown(share => Math.round(share * 100) + '%');
 export const seconds = ifKnown(s => {
   if (s === 0) return '0';
   if (s >= 120) return span(s);
-  const rounded = +s.toPrecision(3); // which may reach the next unit
+  const rounded = +s.toPrecision(3); // rounding may reach the next unit
   const [scale, unit] = [[1, 's'], [1e-3, 'ms'], [1e-6, 'µs']].find(([scale]) => rounded >= scale) ?? [1e-9, 'ns'];
   return `${+(s / scale).toPrecision(s / scale < 10 ? 2 : 3)} ${unit}`;
 });
 
-// latency is for figures whose 0 means that nothing was measured.
+// latency formats a duration for which 0 means that nothing was measured.
 export const latency = s => seconds(s || null);
 
 export const bytes = ifKnown(n => {
@@ -33,7 +33,7 @@ export const bytes = ifKnown(n => {
 
 const YEAR = 365.25 * 86400;
 
-// span writes seconds roughly.
+// span formats a number of seconds approximately.
 export function span(s) {
   if (s < 120) return `${Math.floor(s)} s`;
   if (s < 7200) return `${Math.floor(s / 60)} min`;
@@ -44,7 +44,7 @@ export function span(s) {
 export const age = time => time ? span(Math.max(0, now() - new Date(time)) / 1000) : UNKNOWN;
 export const ago = time => time ? `${age(time)} ago` : UNKNOWN;
 
-// Times are in UTC, as those in nimbus's findings are, and say so.
+// Times are shown in UTC and labelled so, to match those in nimbus's findings.
 const iso = time => new Date(time).toISOString();
 export const day = time => iso(time).slice(0, 10);
 export const minute = time => iso(time).slice(11, 16);

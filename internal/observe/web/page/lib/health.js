@@ -1,9 +1,10 @@
-// How nimbus's verdicts look. The page makes none of its own: it only takes one back when it is stale.
+// How the health that nimbus reports is displayed. The page never judges health itself, and only withdraws a stale
+// result.
 
 import {h} from './dom.js';
 import {word} from './format.js';
 
-// states has the tone of each HealthState, the gravest first.
+// states has the tone of each HealthState, worst first.
 export const states = new Map([
   ['HEALTH_STATE_UNHEALTHY', 'fault'],
   ['HEALTH_STATE_DEGRADED', 'limit'],
@@ -20,7 +21,7 @@ const capital = text => text[0].toUpperCase() + text.slice(1);
 
 export const stateName = state => states.has(state) ? capital(word(state, 'HEALTH_STATE')) : 'Unknown';
 
-// The other causes are called what their values say.
+// Causes that are not listed here are named after their enum values.
 const causeNames = {
   CAUSE_UNSPECIFIED: 'Unknown',
   CAUSE_SINK_OUTAGE: 'Outage',

@@ -1,8 +1,8 @@
 // Lays out a graph without cycles from left to right, in columns.
 //
-// A node goes one column right of the rightmost that feeds it. An edge that skips columns gets a waypoint in each, which
-// takes room like a node, so that no edge runs through one. Sweeps then order each column by where the neighbours of its
-// members are, which undoes most crossings, and move them as near to those as the others allow.
+// A node goes one column to the right of its rightmost input. An edge that skips columns gets a waypoint in each, which
+// takes up room like a node, so that no edge runs through a node. Sweeps then order each column by the positions of its
+// nodes' neighbours, which removes most crossings, and move each node as close to its neighbours as possible.
 //
 // Columns that do not fit the room wrap into rows, like text. An edge to the next row goes back to the left in a lane of
 // its own between the two.
@@ -11,7 +11,7 @@ const SWEEPS = 4;
 const WAYPOINT_HEIGHT = 4;
 // Shorter rows or more lanes than these would be harder to follow than a drawing that scrolls.
 const MIN_COLUMNS = 3, MAX_LANES = 4;
-// The height of a lane, and how far the first and each further one reach out beside the rows.
+// The height of a lane, how far the first lane extends beyond the rows, and how much further each later lane does.
 const LANE = 22, TURN = 22, TURN_STEP = 7;
 
 // layOut takes the names of the nodes and edges as {from, to}, and the width that there is room for. It returns the size
@@ -101,20 +101,20 @@ function wrap(columns, most) {
 const pairOf = edge => `${edge.from}/${edge.to}`;
 const mean = values => values.reduce((a, b) => a + b) / values.length;
 
-// settle orders a column by where its members wish to be, and gives each the y of its middle. Members that would overlap
-// form a block, which sits at the mean of their wishes.
-function settle(column, wish, gap) {
-  const wishes = new Map(column.map(node => [node, wish(node)]));
-  column.sort((a, b) => wishes.get(a) - wishes.get(b));
+// settle sorts a column by its nodes' preferred positions, and sets each node's y, which is that of its middle. Nodes
+// that would overlap form a block, which is placed at the mean of their preferred positions.
+function settle(column, preferredY, gap) {
+  const preferred = new Map(column.map(node => [node, preferredY(node)]));
+  column.sort((a, b) => preferred.get(a) - preferred.get(b));
   const blocks = [];
   let stacked = 0;
   for (const node of column) {
     node.y = stacked + node.height / 2; // if the whole column were one block
     stacked += node.height + gap;
-    let block = {members: [node], shift: wishes.get(node) - node.y};
+    let block = {members: [node], shift: preferred.get(node) - node.y};
     while (blocks.length && blocks.at(-1).shift > block.shift) {
       const members = [...blocks.pop().members, ...block.members];
-      block = {members, shift: mean(members.map(member => wishes.get(member) - member.y))};
+      block = {members, shift: mean(members.map(member => preferred.get(member) - member.y))};
     }
     blocks.push(block);
   }

@@ -2,16 +2,16 @@
 
 import {bytes, count, sum} from './format.js';
 
-// heat is the tone for a share of time spent busy.
+// heat returns the tone for a busy share.
 export const heat = busy => busy >= 0.85 ? 'limit' : busy >= 0.6 ? 'warm' : 'good';
 
 export const stateOf = status => status.killing ? 'killing' : status.inactive ? 'inactive' : 'active';
 
-// own looks up a key that a user has chosen, which may be "constructor".
+// own looks up an own property, because a user-chosen key may be "constructor".
 export const own = (object, key) => object && Object.hasOwn(object, key) ? object[key] : undefined;
 
-// componentsOf joins the graph, the assignment, the loads and the reports. A load or a report is undefined if the
-// workers have said nothing of it.
+// componentsOf joins the graph, the assignment, the loads and the reports. A load or a report is undefined if no worker
+// has reported it.
 export function componentsOf(status) {
   const loads = new Map((status.loads ?? []).map(load => [load.name, load]));
   const reports = new Map(status.workers.flatMap(w => w.report?.tasks ?? []).map(r => [`${r.component}/${r.index}`, r]));
@@ -25,7 +25,8 @@ export function componentsOf(status) {
   });
 }
 
-// failuresOf is the failures a second that begin in a component. A spout also counts each tree that a bolt has failed.
+// failuresOf returns the failures per second that originate in a component. A spout's own count would include each
+// tuple tree that a bolt has failed.
 export function failuresOf({load, tasks}) {
   const echoes = sum(tasks.filter(task => task.load), ({report: {recent: {failures, times}}}) =>
     failures.downstream && failures.downstream / (times.busy + times.idle + times.blocked + times.full));
@@ -40,7 +41,8 @@ const lossKinds = {
   unacked_unknown: {title: 'Stops without a final count', write: count},
 };
 
-// lossesOf returns each Loss on record with its title, a function that writes its count, and whether it still stands.
+// lossesOf returns each recorded Loss with its title, a function that formats its count, and whether it is
+// unacknowledged.
 export const lossesOf = status => (status.record?.losses ?? []).map(loss => ({
   ...loss, ...own(lossKinds, loss.counter) ?? {title: 'Lost records', write: count}, standing: +loss.count > +loss.acknowledged,
 }));

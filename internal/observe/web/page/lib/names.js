@@ -8,8 +8,8 @@ export function widthOf(text, style) {
   return ruler.measureText(text).width;
 }
 
-// shorten returns a map from each name to at most so many characters that stand for it. It cuts out the middle if it
-// can, and otherwise whatever the name shares with the others. A name that no cut tells apart stays whole.
+// shorten returns a map from each name to an abbreviation within the given length. It cuts out the middle if it can,
+// and otherwise the part that the name shares with the others. A name that no cut keeps distinct stays whole.
 export function shorten(names, most) {
   const long = [...new Set(names)].filter(name => name.length > most), short = new Map(names.map(name => [name, name]));
   const heads = Array.from({length: most}, (_, n) => n).sort((a, b) => Math.abs(a - most / 2) - Math.abs(b - most / 2));

@@ -1,4 +1,4 @@
-// Small pieces that several views have.
+// Small components that several views share.
 
 import {h} from './dom.js';
 import {age, ago, count, moment, percent, span} from './format.js';
@@ -20,13 +20,13 @@ export const when = (time, text = ago(time)) => h('time', {datetime: time, title
 // output folds away what a worker printed, if there is any.
 export const output = (text, open) => text && h('details', {open}, h('summary', 'Its last output'), h('samp', text));
 
-// entry is an item of a list of events. One that lasts is still going on.
+// entry is an item in a list of events. It can be marked as still ongoing.
 export const entry = ({key, tone, label, title, subject, time, lasts, text, output: printed}) => h('li', {key},
   h('header', pill(tone, label), title && h('b', title), subject && h('span', subject),
     time && when(time, `${lasts ? `for ${age(time)}, since` : `${ago(time)}, at`} ${moment(time)}`)),
   text && h('samp', text), output(printed, !text));
 
-// table takes the heads of its columns, of which those that start with # are for numbers, and a description of each row.
+// table takes the column headings and a description of each row. A heading that starts with # is for a numeric column.
 export function table(heads, rows) {
   const head = text => text.startsWith('#') ? h('th.number', text.slice(1)) : h('th', text);
   return h('div.scroll', h('table', h('thead', h('tr', heads.map(head))), h('tbody', rows)));
@@ -46,7 +46,7 @@ export const trouble = ({stale, time}) => !!stale && h('p.notice.fault.trouble',
 export const choice = (options, chosen, change) => h('div.choice', options.map(([value, content]) =>
   h('button', {'data-value': value, 'aria-pressed': String(value === chosen), onclick: () => change(value)}, content)));
 
-// showMore keeps how much of a long list is shown in a parameter of the address. Each click on its button doubles that.
+// showMore stores how much of a long list is shown in a URL parameter. Each click on its button doubles the amount.
 export function showMore(key, first) {
   const limit = () => /^[1-9]\d{0,5}$/.test(param(key)) ? +param(key) : first;
   const button = total => total > limit() && h('button.more', {name: key, onclick: () => setParams({[key]: 2 * limit()})},

@@ -1,4 +1,4 @@
-// Follows dead letters that are queued for a replay, since workers take those without anyone asking.
+// Tracks the dead letters that are queued for replay, which workers take in the background.
 
 import {call} from './api.js';
 
@@ -8,8 +8,8 @@ const SHORTEST_PAUSE = 2000;
 // one is repeated less often.
 export const pauseAfter = began => Math.max(SHORTEST_PAUSE, 10 * (performance.now() - began));
 
-// followQueue keeps the outcome of a replay true while letters of its query are queued. The outcome's last line is the
-// one about the queue.
+// followQueue keeps a replay's outcome up to date while dead letters that match its query are queued. The outcome's
+// last line is the one about the queue.
 export async function followQueue(query, text, report, signal) {
   const lines = text.split('\n');
   let said = lines.pop();
@@ -17,7 +17,7 @@ export async function followQueue(query, text, report, signal) {
     await new Promise(resolve => setTimeout(resolve, pause));
     if (document.hidden) continue;
     const began = performance.now();
-    // The count is left out, since queued letters move to whichever host has a worker.
+    // The count is omitted, because queued dead letters move to whichever host has a worker.
     const selection = await call('LetterActions/Select', {...query, counted: undefined}, signal).catch(() => null);
     pause = pauseAfter(began);
     if (!selection || selection.problems.length || selection.queue === said) continue;

@@ -1,4 +1,4 @@
-// The reports of actions, at the foot of the window. They outlast their dialog, their view and their topology.
+// Notifications about actions, at the bottom of the window. They outlive their dialog, their view and their topology.
 
 import {now} from './clock.js';
 import {draw, h} from './dom.js';
@@ -24,9 +24,9 @@ function redraw() {
         outcome(said)))));
 }
 
-// reporter returns a function that shows an outcome with its {tone, busy}, in place of the last that it was given. A
-// warning stays until it is dismissed, and a success only until the next report. Progress that has been dismissed does not
-// come back, but the end does.
+// reporter returns a function that shows an outcome with its {tone, busy}, replacing the previous outcome. A warning
+// stays until it is dismissed, and a success only until the next report. Once progress is dismissed it stays hidden,
+// but the final outcome is still shown.
 //
 // An outcome that can go out of date has a function follow. That is called with the reporting function, and with a signal
 // that the outcome has been dismissed.

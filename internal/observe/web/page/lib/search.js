@@ -1,5 +1,5 @@
-// What the views that search have in common. The text that is typed is a parameter of the address from the first key on,
-// so a button always sees what the field shows.
+// Shared code of the views that search. The typed text is stored in a URL parameter on every key press, so a button
+// always sees what the field shows.
 
 import {within} from './api.js';
 import {h} from './dom.js';
@@ -12,8 +12,8 @@ export const searchField = (label, key) => h('input', {
   oninput: event => setParams({[key]: event.target.value}),
 });
 
-// whenever calls start now, and again when one of the parameters has changed and the typing has paused. Each call gets a
-// scope, which ends at the next change. It returns a function that starts anew at once.
+// whenever calls start now, and again when one of the parameters has changed and typing has paused. Each call gets a
+// scope, which ends at the next change. It returns a function that restarts immediately.
 export function whenever(scope, keys, start) {
   const values = () => JSON.stringify(keys.map(param));
   let current, last, timer;

@@ -1,12 +1,12 @@
-// Makes the calls that may last, each over a WebSocket. A browser has only six HTTP connections to nimbus for all of its
-// tabs, and those are left to the calls that return at once.
+// Makes long-running calls, each over its own WebSocket. A browser has only six HTTP connections to nimbus across all
+// its tabs, and those are kept for the short calls.
 
 import {ApiError} from './api.js';
 
 const NORMAL_CLOSURE = 1000;
 
-// stream yields the messages of a call. To leave the loop ends the call, and so does the signal, which makes it throw.
-// It calls opened when nimbus has been reached.
+// stream yields the messages of a call. Leaving the loop ends the call. Aborting the signal ends it too, and makes
+// stream throw. It calls opened once it has connected to nimbus.
 export async function* stream(method, request, signal, opened) {
   signal?.throwIfAborted();
   const socket = new WebSocket(new URL('api/v1/' + method, location.href).href.replace(/^http/, 'ws'));
@@ -47,8 +47,8 @@ export async function* stream(method, request, signal, opened) {
   }
 }
 
-// change makes a call that changes something, and returns its last message. It calls progress with each. The call
-// outlasts the view that made it.
+// change makes a call that modifies the cluster, and returns its last message. It calls progress with each message. The
+// call outlives the view that made it.
 export async function change(method, request, progress) {
   let last;
   try {

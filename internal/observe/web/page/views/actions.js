@@ -1,5 +1,5 @@
-// The buttons that change a topology. Each call names the submission that its dialog was opened for, and nimbus says in
-// its own words how the call has ended.
+// The buttons that change a topology. Each call names the submission that its dialog was opened for, and nimbus
+// supplies the text of the outcome.
 
 import {call} from '../lib/api.js';
 import {confirm} from '../lib/dialog.js';
@@ -8,7 +8,7 @@ import {moment} from '../lib/format.js';
 import {own} from '../lib/model.js';
 import {change} from '../lib/socket.js';
 
-// These are the limits of nimbus, which checks them too, and the waits of the CLI.
+// These mirror nimbus's limits, which it also enforces, and the CLI's default waits.
 const MAX_WORKERS = 1024, MAX_TASKS = 4000, SET_ACTIVE_WAIT = '30s', REBALANCE_WAIT = '300s';
 
 // actions takes the poll of the topology's status.
@@ -28,7 +28,7 @@ export function actions(scope, latest) {
   };
 }
 
-// ended turns the Outcome of a reply into that of a dialog.
+// ended converts a reply's Outcome to a dialog's outcome.
 function ended({outcome: {state, summary, notes, output}}) {
   if (state === 'OUTCOME_STATE_FAILED') throw Object.assign(new Error(summary), {notes, output});
   return {tone: state === 'OUTCOME_STATE_DONE' && !notes.length ? 'good' : 'limit', text: summary, notes, output};
@@ -54,7 +54,7 @@ function rebalance(send, {name, workers, assignment}, components) {
       h('div.fields', field(h('b', 'Workers'), 'workers', workers.length || 1, MAX_WORKERS),
         counts.map(([component, n]) => field(`Tasks of ${component}`, `tasks/${component}`, n, MAX_TASKS))),
     ],
-    // Only what was changed is sent, so the rest still follows the code through an upgrade.
+    // Only changed values are sent, so that after an upgrade the others still come from the code.
     act: form => send('Nimbus/Rebalance', {
       wait: REBALANCE_WAIT, workers: +form.get('workers') === workers.length ? 0 : +form.get('workers'),
       tasks: Object.fromEntries(counts.flatMap(([component, n]) =>

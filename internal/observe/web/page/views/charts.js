@@ -15,7 +15,7 @@ const ranges = [
   {id: '5m', title: '5 min', length: 5 * MINUTE}, {id: '15m', title: '15 min', length: 15 * MINUTE}, {id: '1h', title: '1 hour', length: HOUR},
 ];
 
-// Those that are optional are left out while they have nothing but zeros. A timing of 0 means that there was none.
+// An optional chart is hidden while all its values are zero. A latency of 0 means that nothing was measured.
 const figures = [
   {figure: 'in_rate', title: 'Tuples in, a second', format: amount},
   {figure: 'busy', title: 'Time busy', format: percent, top: 1},
@@ -29,9 +29,8 @@ const figures = [
 
 const none = {times: [], marks: [], values: new Map()};
 
-// extend returns the samples with those of a TrendsResponse after them, and without any over an hour older than the last.
-// A sample's mark has its health, and whether it is joined to the one before: the first from a nimbus that has been
-// restarted is not.
+// extend appends a TrendsResponse to the samples, and drops those over an hour older than the last. A sample's mark has
+// its health, and whether it connects to the previous sample. The first sample from a restarted nimbus does not.
 function extend(old, {times, causes, states, trends, left_out, since}) {
   if (!times.length) return old;
   const all = [...old.times, ...times.map(Date.parse)], first = all.findIndex(time => all.at(-1) - time < HOUR);
@@ -90,7 +89,7 @@ export function charts(scope, name, _, {deployment}) {
   };
 }
 
-// strip has a stretch for each run of samples with one state and cause.
+// strip draws one segment for each run of samples with the same state and cause.
 function strip(times, marks, from, range) {
   const runs = [];
   marks.forEach(({state, cause, joined}, i) => {

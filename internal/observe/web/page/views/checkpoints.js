@@ -1,4 +1,4 @@
-// How far the work of a topology with state is committed, and when it had to go back.
+// The checkpoints and restores of a topology with state.
 
 import {h} from '../lib/dom.js';
 import {UNKNOWN, ago, bytes, count, moment, seconds} from '../lib/format.js';

@@ -1,5 +1,5 @@
-// The whole cluster: a card for each topology, the gravest first, and the hosts. Nimbus filters and adds up its samples,
-// so this asks no worker, and costs about the same for a thousand topologies as for thirty.
+// The whole cluster: a card for each topology, worst first, and the hosts. Nimbus filters and sums its own samples, so
+// this view queries no worker, and costs about the same for a thousand topologies as for thirty.
 
 import {call, poll} from '../lib/api.js';
 import {sparkline} from '../lib/chart.js';

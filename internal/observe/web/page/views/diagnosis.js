@@ -1,4 +1,4 @@
-// What nimbus has found, the gravest first, and what it advises.
+// Nimbus's findings, worst first, with their advice.
 
 import {confirm} from '../lib/dialog.js';
 import {h} from '../lib/dom.js';
@@ -10,8 +10,8 @@ import {change} from '../lib/socket.js';
 
 const FIRST = 4;
 
-// diagnosis takes the poll of the topology's status. Of a stale one it shows only what was wrong, since the rest would
-// reassure without grounds.
+// diagnosis takes the poll of the topology's status. For a stale status it shows only the problems, because stale good
+// news would mislead.
 export function diagnosis(scope, latest) {
   const status = latest.value;
   const findings = status.diagnosis.filter(({state}) => !latest.stale || needsAttention(state));
@@ -29,7 +29,8 @@ export function diagnosis(scope, latest) {
       all ? 'Show fewer' : `Show ${plural(more, 'more finding')}`));
 }
 
-// acknowledge sends nimbus what the dialog's findings follow from, so whatever goes wrong while it is open still stands.
+// acknowledge sends nimbus only what the dialog showed, so anything that goes wrong while it is open stays
+// unacknowledged.
 function acknowledge(scope, latest) {
   const {name, deployment, diagnosis: findings, record, release, assignment} = latest.value;
   const named = findings.filter(finding => finding.acknowledgeable).map(({text}) => text);

@@ -1,4 +1,4 @@
-// What is wrong now, and what last went wrong.
+// The current problems, and the most recent errors.
 
 import {h} from '../lib/dom.js';
 import {count} from '../lib/format.js';
@@ -9,8 +9,9 @@ const MAX_ENTRIES = 100, MAX_INDEXES = 8;
 
 const standing = {tone: 'fault', label: 'standing', lasts: true};
 
-// errorsOf returns the problems that stand, and then the rest with the latest first. Tasks of one component that say the
-// same are one entry. Each death of a worker is its own, since two with one exit status may have different causes.
+// errorsOf returns the current problems, and then past errors, latest first. Identical errors from the tasks of one
+// component share an entry. Each worker exit has its own, because two exits with the same status may have different
+// causes.
 export function errorsOf(status, components) {
   const entries = new Map();
   const add = (owner, index, found) => {
@@ -44,7 +45,7 @@ export function errorsOf(status, components) {
   for (const [owner, workers] of [['worker', status.workers], ['staged worker', status.staged]]) {
     for (const {index, report, exits, last_exit: last} of workers) {
       addProblems(owner, index, report?.problems);
-      for (const exit of exits.length || !last ? exits : [last]) { // an older supervisor gives only the last
+      for (const exit of exits.length || !last ? exits : [last]) { // an older supervisor reports only the last exit
         add(owner, index, {
           tone: 'limit', label: 'died', id: [index, exit.time], subject: exit.status, text: exit.error, output: exit.output, time: exit.time,
         });

@@ -34,7 +34,7 @@ export function figures(status, components) {
 const oldest = ({oldest}) => oldest &&
   `oldest ${seconds(oldest.seconds)}` + (oldest.holder && `, at ${oldest.holder}[${oldest.holder_task}]`);
 
-// toneFor is that of nimbus's finding with one of the causes, if there is one.
+// toneFor returns the tone of the finding that has one of the causes, if there is one.
 function toneFor({diagnosis}, ...causes) {
   const finding = diagnosis.find(({cause}) => causes.includes(cause));
   return finding && toneOf(finding.state);

@@ -13,9 +13,9 @@ const MARGIN = 18, PAD = 14, MAX_BARS = 12, MAX_NAME = 30, MAX_STREAM = 13;
 const TASK_COUNT_WIDTH = 34;
 // The drawing is scaled between these, to fit the panel's width and this height. Beyond that it wraps, or scrolls.
 const MIN_SCALE = 0.8, TALL_SCALE = 0.85, MAX_SCALE = 1.1, MAX_HEIGHT = 600;
-// The panel is as wide as the window up to the page's own limit, less the padding of both.
+// The panel's width is the window's, up to the page's maximum, minus the padding of both.
 const PAGE_WIDTH = 1440, PADDING = 62;
-const LETTERS = ''; // the source of the topology's dead letters, as an input names it
+const LETTERS = ''; // the component name by which an input refers to the dead letter stream
 
 export function graph(status, components, selected) {
   const rates = new Map(status.edges.map(edge => [`${edge.from}/${edge.stream}/${edge.to}`, edge.rate]));
@@ -102,7 +102,7 @@ function card({name, spout, load, tasks}, box, {title, transform, finding, grave
   const busy = load?.busy ?? 0, waiting = load ? Math.min(1 - busy, load.blocked + load.full) : 0;
   const silent = tasks.filter(task => !task.load).length;
   const foremost = blame && gravest, tone = foremost ? blame.tone : load && !silent ? heat(busy) : 'calm';
-  const held = `${percent(waiting)} ${load?.failure_rate > 0 || silent ? 'held' : 'held back'}`; // which leaves room on the right
+  const held = `${percent(waiting)} ${load?.failure_rate > 0 || silent ? 'held' : 'held back'}`; // short enough to leave room on the right
   const state = !load ? 'no figures' : waiting > Math.max(busy, 0.2) ? held : `${percent(busy)} busy`;
   const right = {x: box.width - PAD, 'text-anchor': 'end'}, tag = blame && 16 + 1.06 * widthOf(blame.label, '700 10px');
   return h('g.node', {transform, class: `${tone} ${foremost ? 'blamed' : ''} ${selected ? 'selected' : ''}`},
@@ -123,7 +123,8 @@ function card({name, spout, load, tasks}, box, {title, transform, finding, grave
       h('rect', {width: tag, height: 19, rx: 9.5}), h('text', {x: tag / 2, y: 13.2}, blame.label)));
 }
 
-// taskBars shows how busy each task is, which makes a skewed key plain. Of many tasks, a bar has the busiest of several.
+// taskBars shows how busy each task is, which reveals a skewed key. With many tasks, each bar shows the busiest of a
+// group.
 function taskBars(tasks, box) {
   const each = Math.ceil(tasks.length / MAX_BARS), bars = tasks.length > 1 ? Math.ceil(tasks.length / each) : 0;
   return h('g', Array.from({length: bars}, (_, i) => {

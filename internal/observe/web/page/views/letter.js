@@ -1,14 +1,14 @@
-// One dead letter in full. Nimbus decodes its value, which stays the text that it came as: to parse it would round its
-// large integers.
+// One dead letter in full. Nimbus decodes its value to JSON, which is shown unparsed, because parsing would round large
+// integers.
 
 import {h} from '../lib/dom.js';
 import {bytes, count, moment} from '../lib/format.js';
 import {stream} from '../lib/socket.js';
 
-// A browser takes seconds to lay out megabytes of text, so a value is shown in steps of so many characters.
+// A browser takes seconds to lay out megabytes of text, so a value is shown in steps of this many characters.
 const STEP = 100_000;
 
-// wholeLetter reads the value of a listed letter, and returns a function that describes all of the letter.
+// wholeLetter loads the value of a listed dead letter, and returns a function that describes the whole dead letter.
 export function wholeLetter(scope, topology, letter) {
   let value = null, unreadable, failure, shown = STEP;
 

@@ -1,5 +1,5 @@
-// The dead letters: find, open, replay and delete them. To read them scans every host's store, so they are read only when
-// asked for, and while some are queued.
+// The dead letters: find, open, replay and delete them. Reading them scans every host's store, so they are read only on
+// request, and while some are queued for replay.
 
 import {call, within} from '../lib/api.js';
 import {now} from '../lib/clock.js';
@@ -30,7 +30,7 @@ function filtered(topology) {
   return {topology, component: param('failed'), reason: param('reason'), from: minutes ? new Date(now() - minutes * 60_000) : undefined};
 }
 
-// ask has nimbus count the letters that match the query, names them in a dialog, and acts on exactly those.
+// ask has nimbus count the dead letters that match the query, shows them in a dialog, and acts on exactly those.
 function ask(scope, {verb, method, doing, text, danger}, query, refresh) {
   const {topology, ids} = query, subject = `${verb} ${ids ? `dead letter ${ids[0]}` : 'dead letters'} of ${topology}`;
   async function prepare(signal) {
@@ -52,7 +52,7 @@ function ask(scope, {verb, method, doing, text, danger}, query, refresh) {
       progress(report.text);
       if (first) refresh();
       first = false;
-    }).catch(({message}) => ({text: 'It has failed.', error: message})); // which closes the dialog, since its count is spent
+    }).catch(({message}) => ({text: 'It has failed.', error: message})); // returning an outcome closes the dialog, whose count is now stale
     const follow = queued && !error ? (report, signal) => followQueue(counted, text, report, signal) : undefined;
     return {tone: error ? 'fault' : complete ? 'good' : 'limit', text, notes: [error], follow};
   }
@@ -60,7 +60,7 @@ function ask(scope, {verb, method, doing, text, danger}, query, refresh) {
 }
 
 export function letters(scope, topology) {
-  const opened = new Map(); // by a letter's key, {scope, describe}
+  const opened = new Map(); // maps a dead letter's key to {scope, describe}
   let found, failure;
 
   const refresh = whenever(scope, ['failed', 'reason', 'minutes'], ({signal}) => read(signal));

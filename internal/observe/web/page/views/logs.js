@@ -1,4 +1,4 @@
-// What the workers print, as it comes, and their log level. A search is made on the workers' hosts, through whole logs.
+// The workers' live output, and their log level. A search runs on the workers' hosts, through the whole logs.
 
 import {call, poll} from '../lib/api.js';
 import {h} from '../lib/dom.js';
@@ -13,7 +13,7 @@ import {change} from '../lib/socket.js';
 const levels = [['', 'Log level…'], ['debug'], ['info'], ['warn'], ['error'], ['reset', 'the program’s own']];
 const contexts = [['', 'Matching lines only'], ['20', 'And 20 lines after each'], ['200', 'And 200 lines after each']];
 
-// toneOf goes by the level near the start of a line, in any of slog's forms.
+// toneOf picks a tone from the level near the start of a line, in any of slog's formats.
 function toneOf(text) {
   const level = /\b(DEBUG|INFO|WARN|ERROR)\b|^(panic|fatal error):/.exec(text.slice(0, 80));
   return level ? {DEBUG: 'dim', INFO: '', WARN: 'limit'}[level[1]] ?? 'fault' : '';

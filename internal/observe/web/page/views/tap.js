@@ -9,7 +9,7 @@ import {searchField} from '../lib/search.js';
 
 const RATE = 5, MAX_SHOWN = 8192;
 
-// The value stays the text that it came as: to parse it would round its large integers.
+// The value is shown unparsed, because parsing would round large integers.
 function lineOf({time, task, size, value, omitted}) {
   const text = omitted ? `(${bytes(size)}: ${omitted})` : value.length > MAX_SHOWN ? value.slice(0, MAX_SHOWN) + '…' : value;
   return {stamp: `${clock(time)} [${task}]`, text, tone: omitted && 'dim'};

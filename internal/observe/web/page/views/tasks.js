@@ -7,7 +7,7 @@ import {heat} from '../lib/model.js';
 import {meter, number, pill, table} from '../lib/parts.js';
 import {link, param} from '../lib/route.js';
 
-// MANY tasks in all are too many to list unless their component is chosen.
+// With MANY tasks in all, tasks are listed only for the selected component.
 const MANY = 48;
 const MAX_METRICS = 8;
 
@@ -47,7 +47,7 @@ function row(key, kind, head, worker, load, tasks) {
     h('td.wrap', metrics(tasks)));
 }
 
-// metrics adds up the tasks' gauges, and those of their counters that have counted anything.
+// metrics sums the tasks' gauges, and their non-zero counters.
 function metrics(tasks) {
   const sums = new Map(), all = kind => tasks.flatMap(task => Object.entries(task.report?.[kind] ?? {}));
   for (const [name, value] of [...all('gauges'), ...all('counters').filter(([, n]) => n > 0)]) {

@@ -1,4 +1,4 @@
-// One topology. From the top: what is the matter, the main figures, the graph, and a tab with the details.
+// One topology. From the top: the diagnosis, the main figures, the graph, and a tab with the details.
 
 import {call, poll, within} from '../lib/api.js';
 import {h} from '../lib/dom.js';
@@ -21,9 +21,9 @@ import {releaseNote, revisions} from './revisions.js';
 import {tap} from './tap.js';
 import {tasks} from './tasks.js';
 
-// A tab is a view of (scope, name, argument, status), which is described from the status, its components and whether
-// those are stale. It is made anew for each submission of the name. One that outlives the topology then has no status
-// and no components. The admins' tabs have calls of their own, and so do not fade with the status.
+// A tab is a view of (scope, name, argument, status). It is described from the status, the components and whether they
+// are stale, and is recreated for each submission of the name. A tab that outlives its topology gets no status and no
+// components. The admins' tabs make their own calls, and so do not fade when the status is stale.
 const tabs = [
   {id: 'charts', title: 'Charts', view: charts},
   {id: 'tasks', title: 'Tasks', view: tasks},
@@ -37,7 +37,7 @@ const tabs = [
 ];
 
 export function topology(scope, name) {
-  // Its value is null while the cluster has no such topology.
+  // The poll's value is null while the cluster has no such topology.
   const latest = poll(scope, 2000, signal =>
     call('Nimbus/Status', {name}, signal).catch(error => error.code === 'NotFound' ? null : Promise.reject(error)));
   let submission = {}, open = {};
