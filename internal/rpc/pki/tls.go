@@ -57,7 +57,7 @@ func (c *Credentials) ClientTLS(want Identity) (*tls.Config, error) {
 type Distrust struct{ error }
 
 // Peer returns the client's identity on a connection that was accepted under ServerTLS. Once the client's certificate
-// has expired it returns an error, even if the connection was made earlier.
+// has expired it returns the identity with an error, even if the connection was made earlier.
 func Peer(state tls.ConnectionState) (Identity, error) {
 	if len(state.PeerCertificates) == 0 {
 		return Identity{}, errors.New("no certificate was given")
