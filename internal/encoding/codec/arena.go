@@ -22,15 +22,6 @@ type Arena struct {
 	location *time.Location
 }
 
-// claim reports whether the input can back n more values of at least minWire bytes each, and reserves those bytes.
-func (a *Arena) claim(n, minWire int) bool {
-	if n > a.unclaimed/minWire {
-		return false
-	}
-	a.unclaimed -= n * minWire
-	return true
-}
-
 // bytes returns a copy of b that is not nil and has no spare capacity, so an append cannot reach its neighbour.
 func (a *Arena) bytes(b []byte) []byte {
 	if len(b) == 0 {

@@ -31,14 +31,16 @@ func (l limits) enter(dst []byte) (limits, error) {
 	return l, nil
 }
 
-// enter is the decoder's check before it allocates n values of minWire bytes or more for a pointer, slice or map.
+// enter is the decoder's check before it allocates n values of at least minWire bytes each for a pointer, slice or map.
+// It reserves that many bytes of the input.
 func (a *Arena) enter(n, minWire, depth int) error {
 	switch {
 	case depth >= MaxDepth:
 		return ErrTooDeep
-	case !a.claim(n, minWire):
+	case n > a.unclaimed/minWire:
 		return ErrMalformed
 	}
+	a.unclaimed -= n * minWire
 	return nil
 }
 
@@ -64,9 +66,9 @@ func (cc compiler) compile(t *Type) *coder {
 	case t.Kind == Time:
 		*c = coder{encodeTime, decodeTime}
 	case t.Kind == Proto:
-		*c = protoCoder(t)
+		*c = coder{t.encodeProto, t.decodeMarshalled}
 	case t.Kind == Binary:
-		*c = binaryCoder(t)
+		*c = coder{t.encodeBinary, t.decodeMarshalled}
 	case t.Kind == Pointer:
 		*c = pointerCoder(t, cc.compile(t.Elem))
 	case t.Kind == Slice:

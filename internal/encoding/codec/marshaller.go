@@ -45,51 +45,40 @@ func (t *Type) explain(verb string, err *error) {
 	}
 }
 
-func binaryCoder(t *Type) coder {
-	return coder{
-		encode: func(dst []byte, p unsafe.Pointer, lim limits) ([]byte, error) {
-			// The length comes first but is known last: leave one byte for it, and make room if it needs more.
-			start := len(dst)
-			dst, err := t.AppendMarshalled(append(dst, 0), p)
-			if err != nil {
-				return nil, err
-			}
-			if len(dst) > lim.end {
-				return nil, ErrTooLarge
-			}
-			var buf [binary.MaxVarintLen64]byte
-			return slices.Replace(dst, start, start+1, appendLength(buf[:0], len(dst)-start-1)...), nil
-		},
-		decode: func(a *Arena, src []byte, p unsafe.Pointer, _ int) ([]byte, error) {
-			block, rest, err := readBlock(src)
-			if err != nil {
-				return nil, err
-			}
-			return rest, t.Unmarshal(a.bytes(block), p)
-		},
+func (t *Type) encodeBinary(dst []byte, p unsafe.Pointer, lim limits) ([]byte, error) {
+	// The length comes first but is known last: leave one byte for it, and make room if it needs more.
+	start := len(dst)
+	dst, err := t.AppendMarshalled(append(dst, 0), p)
+	if err != nil {
+		return nil, err
 	}
+	if len(dst) > lim.end {
+		return nil, ErrTooLarge
+	}
+	var buf [binary.MaxVarintLen64]byte
+	return slices.Replace(dst, start, start+1, appendLength(buf[:0], len(dst)-start-1)...), nil
 }
 
-func protoCoder(t *Type) coder {
-	return coder{
-		encode: func(dst []byte, p unsafe.Pointer, lim limits) ([]byte, error) {
-			size, err := t.messageSize(p, lim.depth)
-			if err != nil {
-				return nil, err
-			}
-			if len(dst)+size > lim.end {
-				return nil, ErrTooLarge
-			}
-			return t.AppendMarshalled(appendLength(dst, size), p)
-		},
-		decode: func(_ *Arena, src []byte, p unsafe.Pointer, _ int) ([]byte, error) {
-			block, rest, err := readBlock(src)
-			if err != nil {
-				return nil, err
-			}
-			return rest, t.Unmarshal(block, p)
-		},
+func (t *Type) encodeProto(dst []byte, p unsafe.Pointer, lim limits) ([]byte, error) {
+	size, err := t.messageSize(p, lim.depth)
+	if err != nil {
+		return nil, err
 	}
+	if len(dst)+size > lim.end {
+		return nil, ErrTooLarge
+	}
+	return t.AppendMarshalled(appendLength(dst, size), p)
+}
+
+func (t *Type) decodeMarshalled(a *Arena, src []byte, p unsafe.Pointer, _ int) ([]byte, error) {
+	block, rest, err := readBlock(src)
+	if err != nil {
+		return nil, err
+	}
+	if t.Kind == Binary { // its method may keep the bytes
+		block = a.bytes(block)
+	}
+	return rest, t.Unmarshal(block, p)
 }
 
 // isMessage reports whether *rt is a generated protobuf message, and not a struct that embeds one.

@@ -5,12 +5,14 @@ import (
 	"strings"
 )
 
-// shape writes t much as Go would, without the names of types. Field names stay, since swapping two fields of one
-// type changes what the bytes mean. A named composite type is labelled "#n=" where it first occurs and is "#n" after
-// that, which keeps recursive types finite.
-func (t *Type) shape() string {
+// Shape describes the layout on the wire. Codecs with the same shape can read each other's output.
+//
+// The shape looks like a Go type without the names of types. Field names stay, since swapping two fields of one type
+// changes what the bytes mean. A named composite type is labelled "#n=" where it first occurs and is "#n" after that,
+// which keeps recursive types finite.
+func (c *Codec[T]) Shape() string {
 	s := shaper{labels: map[*Type]int{}}
-	s.write(t)
+	s.write(c.typ)
 	return s.String()
 }
 

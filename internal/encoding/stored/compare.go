@@ -117,15 +117,11 @@ func EachKey(run []byte, f func(key []byte, deleted bool)) error {
 
 // eachRow gives f the rest of the run from each row's value on, and that row's key.
 func eachRow(run []byte, f func(key, fromValue []byte)) error {
-	r, err := newReader(run)
+	r, rows, err := openRun(run)
 	if err != nil {
 		return err
 	}
-	list := r.next()
-	if list.major() != majorArray || list.arg%3 != 0 {
-		return fmt.Errorf("found %s, and not rows of state", list)
-	}
-	for range list.arg / 3 {
+	for range rows {
 		row := r.rest
 		r.skip()
 		f(row[:len(row)-len(r.rest)], r.rest)
@@ -208,19 +204,18 @@ func (c *Comparison) fields(node, count int) {
 		switch {
 		case name.major() != majorText:
 			c.misfit(node, "a map with "+name.String()+" for a key")
-			c.skip()
 		case i >= 0:
 			matched++
 			c.path = append(c.path, fields[i].Name)
 			c.item(fields[i].Type)
 			c.path = c.path[:len(c.path)-1]
-		case c.inKey > 0: // without the field, distinct keys could become one
+			continue
+		case c.inKey > 0: // without the field, distinct keys could become equal
 			c.misfit(node, fmt.Sprintf("a map's key with the field %.80q", name.data))
-			c.skip()
 		default:
 			c.note(c.found.Removed, node, name.data)
-			c.skip()
 		}
+		c.skip()
 	}
 	if matched == len(fields) {
 		return
@@ -298,8 +293,8 @@ func (c *Comparison) convert(node int) bool {
 // replace puts the result of a conversion in the place of the item that has just been consumed, which began at start.
 func (c *Comparison) replace(start reader, from *codec.Type, convert reflect.Value, to *codec.Type) (err error) {
 	old, d := reflect.New(from.Go).Elem(), decoder{reader: start}
-	if err := d.value(from, old); err != nil {
-		return fmt.Errorf("read a value into %s%s: %w", from.Go, d.failedAt(), err)
+	if err := d.read("a value", from, old); err != nil {
+		return err
 	}
 	result := addressable(convert.Call([]reflect.Value{old})[0])
 	if to.Size(address(result)) >= codec.Huge {

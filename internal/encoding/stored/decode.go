@@ -19,9 +19,14 @@ type decoder struct {
 	path []string // after an error, the fields that lead to it, innermost first
 }
 
-func (d *decoder) failedAt() string {
-	slices.Reverse(d.path)
-	return strings.Join(d.path, "")
+// read is like value, but its error names the subject, such as "a key", and the path to the part that failed.
+func (d *decoder) read(subject string, t *codec.Type, v reflect.Value) error {
+	err := d.value(t, v)
+	if err != nil {
+		slices.Reverse(d.path)
+		err = fmt.Errorf("read %s into %s%s: %w", subject, t.Go, strings.Join(d.path, ""), err)
+	}
+	return err
 }
 
 func mismatch(h head, t reflect.Type) error {

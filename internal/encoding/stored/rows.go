@@ -51,31 +51,40 @@ func (r *Rows[K, V]) Append(run []byte, key *K, value *V, stamp int64) ([]byte, 
 	return appendInt(run, stamp), err
 }
 
-// Read calls row for each row of a run. The pointers are good for that call only.
+// openRun checks a run. It returns a reader at the first row, and the number of rows.
+func openRun(run []byte) (reader, uint64, error) {
+	r, err := newReader(run)
+	if err != nil {
+		return r, 0, err
+	}
+	list := r.next()
+	if list.major() != majorArray || list.arg%3 != 0 {
+		return r, 0, fmt.Errorf("found %s, and not rows of state", list)
+	}
+	return r, list.arg / 3, nil
+}
+
+// Read calls row for each row of a run. The pointers are valid only during that call.
 func (r *Rows[K, V]) Read(run []byte, row func(key *K, value *V, stamp int64)) error {
-	in, err := newReader(run)
+	in, rows, err := openRun(run)
 	if err != nil {
 		return err
 	}
 	d := decoder{reader: in}
-	list := d.next()
-	if list.major() != majorArray || list.arg%3 != 0 {
-		return fmt.Errorf("found %s, and not rows of state", list)
-	}
 	key, value := new(K), new(V)
 	k, v := reflect.ValueOf(key).Elem(), reflect.ValueOf(value).Elem()
-	for range list.arg / 3 {
+	for range rows {
 		k.SetZero()
-		if err := d.value(r.key, k); err != nil {
-			return fmt.Errorf("read a key into %s%s: %w", r.key.Go, d.failedAt(), err)
+		if err := d.read("a key", r.key, k); err != nil {
+			return err
 		}
 		found := value
 		v.SetZero()
 		if d.rest[0] == undefined {
 			d.skip()
 			found = nil
-		} else if err := d.value(r.value, v); err != nil {
-			return fmt.Errorf("read a value into %s%s: %w", r.value.Go, d.failedAt(), err)
+		} else if err := d.read("a value", r.value, v); err != nil {
+			return err
 		}
 		h := d.next()
 		stamp, ok := h.int()

@@ -1,6 +1,7 @@
 package stored
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -154,28 +155,13 @@ func (s *Schema) add(t *codec.Type, indexes map[reflect.Type]int) int {
 	return i
 }
 
-func kindOf(t *codec.Type) string {
-	switch t.Kind {
-	case codec.Bool, codec.Number, codec.String:
-		return t.Go.Kind().String()
-	case codec.Bytes:
-		return "bytes"
-	case codec.Time:
-		return "time"
-	case codec.Struct:
-		return kindStruct
-	case codec.Map:
-		return kindMap
-	case codec.Slice:
-		return kindSlice
-	case codec.Array:
-		return kindArray
-	case codec.Pointer:
-		return kindPointer
-	default:
-		return kindMarshalled
-	}
+// kindNames has the Node.Kind of each codec.Kind, except those that are named after their Go kind.
+var kindNames = [...]string{
+	codec.Bytes: "bytes", codec.Time: "time", codec.Struct: kindStruct, codec.Map: kindMap, codec.Slice: kindSlice,
+	codec.Array: kindArray, codec.Pointer: kindPointer, codec.Proto: kindMarshalled, codec.Binary: kindMarshalled,
 }
+
+func kindOf(t *codec.Type) string { return cmp.Or(kindNames[t.Kind], t.Go.Kind().String()) }
 
 // Fingerprint is equal for two schemas only if each one's values fit the other as they are. Conversions are no part of it.
 func (s *Schema) Fingerprint() string {

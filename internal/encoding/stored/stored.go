@@ -66,10 +66,7 @@ func Unmarshal(data []byte, into any) error {
 	}
 	p.Elem().SetZero()
 	d := decoder{reader: r}
-	if err := d.value(t, p.Elem()); err != nil {
-		return fmt.Errorf("read the stored value into %s%s: %w", t.Go, d.failedAt(), err)
-	}
-	return nil
+	return d.read("the stored value", t, p.Elem())
 }
 
 // descriptions remembers the results of codec.Describe: reflect.Type to *codec.Type.
