@@ -92,7 +92,7 @@ func (c *connection) serveCall(conn peekConn, first bool) (inStep bool, _ error)
 	err = frame.Fill(rest)
 	switch {
 	case err == nil:
-		inStep, err = true, c.deliver(frame.Bytes, first)
+		inStep, err = true, c.deliver(frame, first)
 	case errors.Is(err, intake.ErrTooLarge):
 		err = c.in.TooLarge()
 	case !errors.Is(err, intake.ErrFull):
@@ -101,29 +101,24 @@ func (c *connection) serveCall(conn peekConn, first bool) (inStep bool, _ error)
 	}
 	frame.Release()
 
-	result := statusOK
 	if intake.Temporary(err) {
-		result, err = statusFailed, nil
 		c.in.Refused()
 	} else if err != nil {
 		c.in.Rejected(c.from, err)
 	}
-	_ = c.SetWriteDeadline(time.Now().Add(intake.CloseTimeout)) // an answer waits only for a sender that reads none
-	_, err = conn.Write(appendFrame(nil, serial, appendAnswer(nil, first, result, err)))
+	_ = c.SetWriteDeadline(time.Now().Add(intake.CloseTimeout)) // the write blocks only if the sender never reads
+	_, err = conn.Write(appendFrame(nil, serial, appendAnswer(nil, first, err)))
 	return inStep, err
 }
 
-func (c *connection) deliver(frame []byte, first bool) error {
-	var authentic func([]byte) bool
-	if c.in.Token != "" {
-		authentic = c.in.Authentic
-	}
-	call, err := parseCall(frame, first, authentic)
+func (c *connection) deliver(frame *intake.Buffer, first bool) error {
+	call, err := parseCall(frame.Bytes, first, c.in.Authentic)
 	if err != nil {
 		return err
 	}
 	from, arrived := intake.Host(c.from), time.Now().UTC()
-	return c.in.Deliver(context.Background(), call.count, func() Message { return Message{call.next(), from, arrived} })
+	next := func() Message { return Message{call.next(), from, arrived} }
+	return c.in.Deliver(context.Background(), frame, call.count, next)
 }
 
 // ignoreEOF passes over the end of a connection outside a call. A sender need not end its zlib stream first.

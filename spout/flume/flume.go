@@ -38,14 +38,11 @@ type Receipt struct{ of intake.Receipt[Message] }
 // taken, fails the task's start.
 func Spout(cfg listen.Config) topology.SpoutFactory[Message, Receipt] {
 	return func(_ context.Context, task topology.Task) (topology.Spout[Message, Receipt], error) {
-		if err := cfg.Validate(); err != nil {
+		in, listener, err := intake.Listen[Message](cfg, task)
+		if err != nil {
 			return nil, err
 		}
-		s := &spout{in: intake.New[Message](cfg, task)}
-		var err error
-		if s.listener, err = s.in.Listen(); err != nil {
-			return nil, err
-		}
+		s := &spout{in: in, listener: listener}
 		s.closing, s.startClosing = context.WithCancel(context.Background())
 		s.serving.Go(s.accept)
 		return s, nil

@@ -231,7 +231,7 @@ func FuzzConnection(f *testing.F) {
 			if frame, err = io.ReadAll(rest); len(frame) > limit {
 				t.Fatalf("a frame of %d bytes was read", len(frame))
 			}
-			call, _ := parseCall(frame, first, nil)
+			call, _ := parseCall(frame, first, plainIntake.Authentic)
 			size := 0
 			for range call.count {
 				size += len(AppendEvent(nil, call.next()))

@@ -1,9 +1,10 @@
 package flume
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
+
+	"github.com/topo/topo/spout/internal/intake"
 )
 
 // This file is Avro RPC, for the protocol org.apache.flume.source.avro.AvroSourceProtocol:
@@ -12,14 +13,6 @@ import (
 //	answer   = [handshake] metadata (false status | true error)
 //
 // Only the first call of a connection, and its answer, have a handshake.
-
-// A status is Flume's answer to a call. There is also UNKNOWN, which a sender takes as it does FAILED.
-type status byte
-
-const (
-	statusOK     status = 0
-	statusFailed status = 1
-)
 
 // A call is a well-formed append or appendBatch.
 type call struct {
@@ -30,8 +23,8 @@ type call struct {
 
 var errToken = errors.New("an event's header " + TokenHeader + " is missing or wrong: set it with a static interceptor")
 
-// parseCall checks all of a call, so that none of it is emitted unless the rest can be. If authentic is not nil, it must
-// pass each event's token. A call with no name is a handshake alone, and has no events.
+// parseCall checks the whole call first, so that no event is emitted unless all can be. authentic must accept the token
+// of every event. A call with no name is only a handshake, and has no events.
 func parseCall(data []byte, first bool, authentic func(token []byte) bool) (call, error) {
 	d := decoder{rest: data}
 	if first {
@@ -62,7 +55,7 @@ func parseCall(data []byte, first bool, authentic func(token []byte) bool) (call
 				token = value
 			}
 		})
-		if ahead.err == nil && authentic != nil && !authentic(token) {
+		if ahead.err == nil && !authentic(token) {
 			return call{}, errToken
 		}
 	}
@@ -92,14 +85,18 @@ func (d *decoder) skipHandshake() {
 	}
 }
 
-// appendAnswer appends the status or, if there is one, the error, whose text the agent then logs.
-func appendAnswer(dst []byte, first bool, s status, err error) []byte {
+// appendAnswer appends the answer to a call that ended with err: the status OK for nil, the status FAILED for a
+// temporary error, and otherwise the error's text, which the agent logs.
+func appendAnswer(dst []byte, first bool, err error) []byte {
 	if first {
 		dst = append(dst, 0, 0, 0, 0) // BOTH match; no protocol, no hash, no metadata
 	}
 	dst = append(dst, 0) // no metadata
-	if err != nil {
-		return appendBytes(append(dst, 1, 0), err.Error()) // an error, of the union's first branch: a string
+	switch {
+	case err == nil:
+		return append(dst, 0, 0) // no error; OK
+	case intake.Temporary(err):
+		return append(dst, 0, 2) // no error; FAILED, which is 1 as a zig-zag varint
 	}
-	return binary.AppendVarint(append(dst, 0), int64(s))
+	return appendBytes(append(dst, 1, 0), err.Error()) // an error, of the union's first branch: a string
 }

@@ -45,23 +45,11 @@ type Line struct {
 }
 
 // Receipt stands for a line in flight. The runtime hands it back to the spout when the line is acked.
-type Receipt struct {
-	of   intake.Receipt[lineOfBody]
-	body *[]byte // a pointer, so that receipts can be compared
-}
+type Receipt struct{ of intake.Receipt[Line] }
 
-// Body returns the whole body that the line is of, for a wrapper that needs the lines around it. It must not be changed.
-func (r Receipt) Body() []byte {
-	if r.body == nil {
-		return nil
-	}
-	return *r.body
-}
-
-type lineOfBody struct {
-	line Line
-	body *[]byte
-}
+// Body returns the whole body that the line came from, for a wrapper that needs the lines around it. The caller must
+// not change it.
+func (r Receipt) Body() []byte { return r.of.Bytes() }
 
 const (
 	maxHeaderBytes = 16 << 10
@@ -72,14 +60,11 @@ const (
 // taken, fails the task's start.
 func Spout(cfg listen.Config) topology.SpoutFactory[Line, Receipt] {
 	return func(_ context.Context, task topology.Task) (topology.Spout[Line, Receipt], error) {
-		if err := cfg.Validate(); err != nil {
-			return nil, err
-		}
-		s := &spout{in: intake.New[lineOfBody](cfg, task)}
-		l, err := s.in.Listen()
+		in, l, err := intake.Listen[Line](cfg, task)
 		if err != nil {
 			return nil, err
 		}
+		s := &spout{in: in}
 		if cfg.TLS != nil {
 			l = tls.NewListener(l, cfg.TLS)
 		}
@@ -97,7 +82,7 @@ func Spout(cfg listen.Config) topology.SpoutFactory[Line, Receipt] {
 }
 
 type spout struct {
-	in      *intake.Intake[lineOfBody]
+	in      *intake.Intake[Line]
 	server  http.Server
 	origins http.CrossOriginProtection
 	serving sync.WaitGroup
@@ -132,7 +117,7 @@ func (s *spout) closeUnused() {
 
 func (s *spout) Next(ctx context.Context) (Line, Receipt, error) {
 	line, receipt, err := s.in.Next(ctx)
-	return line.line, Receipt{receipt, line.body}, err
+	return line, Receipt{receipt}, err
 }
 
 func (s *spout) Partway() bool { return s.in.Partway() }

@@ -104,15 +104,14 @@ func (s *spout) receive(r *http.Request) error {
 	if err := checkIsLines(body.Bytes, r.Header.Get("Content-Type")); err != nil {
 		return rejection{http.StatusUnsupportedMediaType, err}
 	}
-	whole := body.Bytes
-	lines := newCutter(whole)
+	lines := newCutter(body.Bytes)
 	line := Line{
 		Key: r.Header.Get("Idempotency-Key"), Path: r.URL.Path,
 		From: intake.Host(r.RemoteAddr), Arrived: time.Now().UTC(),
 	}
-	return s.in.Deliver(r.Context(), lines.count(), func() lineOfBody {
+	return s.in.Deliver(r.Context(), body, lines.count(), func() Line {
 		line.Data, line.Number = lines.next()
-		return lineOfBody{line, &whole}
+		return line
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -60,7 +61,16 @@ type Intake[T any] struct {
 // Receipt stands for a value in flight.
 type Receipt[T any] struct{ batch *batch[T] }
 
+// Bytes returns the bytes of the whole batch that the value came from, or nil for the zero Receipt.
+func (r Receipt[T]) Bytes() []byte {
+	if r.batch == nil {
+		return nil
+	}
+	return r.batch.bytes
+}
+
 type batch[T any] struct {
+	bytes     []byte
 	next      func() T
 	unemitted int
 	unacked   atomic.Int64
@@ -68,9 +78,19 @@ type batch[T any] struct {
 	acked     chan struct{}
 }
 
-// New returns an Intake for a valid Config.
-func New[T any](cfg listen.Config, task topology.Task) *Intake[T] {
-	return &Intake[T]{Gate: newGate(cfg, task), handOver: make(chan *batch[T]), closed: make(chan struct{})}
+// Listen validates cfg and opens its address. The listener's Accept returns only connections that cfg allows, and
+// fails only once the listener is closed. TLS is left to the caller.
+func Listen[T any](cfg listen.Config, task topology.Task) (*Intake[T], net.Listener, error) {
+	if err := cfg.Validate(); err != nil {
+		return nil, nil, err
+	}
+	tcp, err := net.Listen("tcp", cfg.Address())
+	if err != nil {
+		return nil, nil, err
+	}
+	task.Logger().Info("listening", "address", tcp.Addr().String(), "tls", cfg.TLS != nil)
+	in := &Intake[T]{Gate: newGate(cfg, task), handOver: make(chan *batch[T]), closed: make(chan struct{})}
+	return in, &listener{tcp, in.Gate}, nil
 }
 
 // Ready returns the reason why a batch that has yet to be read would be refused now, or nil.
@@ -104,12 +124,12 @@ func (in *Intake[T]) taking() error {
 //
 // If ctx ends before the batch has begun, the batch is withdrawn. Afterwards Deliver waits on regardless, because the
 // values still take up the caller's Buffer.
-func (in *Intake[T]) Deliver(ctx context.Context, count int, next func() T) error {
+func (in *Intake[T]) Deliver(ctx context.Context, from *Buffer, count int, next func() T) error {
 	if err := in.taking(); err != nil {
 		return err
 	}
 	if count > 0 {
-		b := &batch[T]{next: next, unemitted: count, acked: make(chan struct{})}
+		b := &batch[T]{bytes: from.Bytes, next: next, unemitted: count, acked: make(chan struct{})}
 		b.unacked.Store(int64(count))
 		select {
 		case in.handOver <- b:

@@ -3,33 +3,21 @@ package intake
 import (
 	"errors"
 	"net"
-	"net/netip"
-	"slices"
 	"time"
 )
 
 // acceptPause is the wait after a failure to accept, which means that the process is out of descriptors or memory.
 const acceptPause = 100 * time.Millisecond
 
-// Listen opens the Config's address. Its Accept returns only connections that the Config allows, and fails only once
-// the listener is closed. TLS is left to the caller.
-func (g *Gate) Listen() (net.Listener, error) {
-	tcp, err := net.Listen("tcp", g.Address())
-	if err != nil {
-		return nil, err
-	}
-	g.task.Logger().Info("listening", "address", tcp.Addr().String(), "tls", g.TLS != nil)
-	return &listener{TCPListener: tcp.(*net.TCPListener), gate: g}, nil
-}
-
+// A listener returns only the connections that its Gate admits.
 type listener struct {
-	*net.TCPListener
+	net.Listener
 	gate *Gate
 }
 
 func (l *listener) Accept() (net.Conn, error) {
 	for {
-		c, err := l.AcceptTCP()
+		c, err := l.Listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return nil, err
 		} else if err != nil {
@@ -37,7 +25,7 @@ func (l *listener) Accept() (net.Conn, error) {
 			time.Sleep(acceptPause)
 			continue
 		}
-		admitted, err := l.admit(c)
+		admitted, err := l.gate.admit(c)
 		if err == nil {
 			return admitted, nil
 		}
@@ -45,14 +33,6 @@ func (l *listener) Accept() (net.Conn, error) {
 		l.gate.Warn("refused a connection", "from", c.RemoteAddr().String(), "error", err)
 		_ = c.Close()
 	}
-}
-
-func (l *listener) admit(c *net.TCPConn) (*conn, error) {
-	from, allowed := c.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap().WithZone(""), l.gate.Allow
-	if len(allowed) > 0 && !slices.ContainsFunc(allowed, func(p netip.Prefix) bool { return p.Contains(from) }) {
-		return nil, errors.New("its address is in none of the allowed networks")
-	}
-	return l.gate.admit(c)
 }
 
 // Host returns the host of a sender's HOST:PORT.

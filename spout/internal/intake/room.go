@@ -10,6 +10,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -58,8 +60,13 @@ func (c *conn) Close() error {
 	return c.Conn.Close()
 }
 
-// admit counts a new connection, unless the limit is reached and none of the others is silent.
+// admit counts a new connection. It refuses one from a network that is not allowed, and one beyond the limit if no
+// other connection is silent.
 func (g *Gate) admit(accepted net.Conn) (*conn, error) {
+	from := accepted.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap().WithZone("")
+	if len(g.Allow) > 0 && !slices.ContainsFunc(g.Allow, func(p netip.Prefix) bool { return p.Contains(from) }) {
+		return nil, errors.New("its address is in none of the allowed networks")
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if len(g.conns) >= g.MaxConnections && !g.evict(func(*conn) bool { return true }) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/internal/testkit/rig"
+	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/topology"
 )
 
@@ -97,28 +98,17 @@ func (s *Server[T]) AwaitSeen(n int) {
 }
 
 // Gauge returns one of the spout's gauges.
-func (s *Server[T]) Gauge(name string) (value int) {
-	for _, task := range s.topology.Status() { // the sink has none
-		value += int(task.GetGauges()[name])
-	}
-	return value
-}
+func (s *Server[T]) Gauge(name string) int { return int(s.spoutStatus().GetGauges()[name]) }
 
 // Counter returns one of the spout's counters.
-func (s *Server[T]) Counter(name string) (value int) {
-	for _, task := range s.topology.Status() {
-		value += int(task.GetCounters()[name])
-	}
-	return value
-}
+func (s *Server[T]) Counter(name string) int { return int(s.spoutStatus().GetCounters()[name]) }
 
-func (s *Server[T]) problems() (problems []string) {
+// spoutStatus returns the status of the spout's task, or nil if there is none yet.
+func (s *Server[T]) spoutStatus() *topov1.TaskReport {
 	for _, task := range s.topology.Status() {
-		for _, problem := range task.GetProblems() {
-			if task.GetComponent() == "in" {
-				problems = append(problems, problem.String())
-			}
+		if task.GetComponent() == "in" {
+			return task
 		}
 	}
-	return problems
+	return nil
 }

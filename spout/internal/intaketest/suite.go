@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/testkit/rig"
+	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/spout/listen"
 	"github.com/topo/topo/topology"
 )
@@ -89,6 +90,15 @@ func (f *fixture[T]) wantSeen(want ...string) {
 	}
 	if !slices.Equal(got, want) {
 		f.Fatalf("the sink has %d values, want %d: %.200q", len(got), len(want), strings.Join(got, " "))
+	}
+}
+
+// wantProblems checks that the spout has one problem for each of the texts, and no other.
+func (f *fixture[T]) wantProblems(texts ...string) {
+	f.Helper()
+	problems := f.spoutStatus().GetProblems()
+	if !slices.EqualFunc(problems, texts, func(p *topov1.Problem, text string) bool { return strings.Contains(p.String(), text) }) {
+		f.Errorf("the problems are %v, want %q", problems, texts)
 	}
 }
 
@@ -171,16 +181,12 @@ func (p Protocol[T, ID]) stall(t *testing.T) {
 	before := f.Counter("batches_refused")
 	f.want(f.post("refused"), Later)
 	f.awaitCounter("batches_refused", is(before+1))
-	if problems := f.problems(); len(problems) != 1 || !strings.Contains(problems[0], "refusing") {
-		t.Errorf("the problems are %v", problems)
-	}
+	f.wantProblems("refusing")
 	f.Resume()
 	f.want(first, Stored)
 	rig.Eventually(t, "it takes a batch again", func() bool { return <-f.post("last") == Stored })
 	f.wantSeen("first", "last")
-	if problems := f.problems(); len(problems) != 0 {
-		t.Errorf("the problems are still %v", problems)
-	}
+	f.wantProblems()
 }
 
 func (p Protocol[T, ID]) backPressure(t *testing.T) {
@@ -209,9 +215,7 @@ func (p Protocol[T, ID]) memory(t *testing.T) {
 	f.want(f.post(big), Later)
 	f.want(f.post("small"), Later)
 	f.awaitGauge("buffered_bytes", is(4*limit))
-	if problems := f.problems(); len(problems) != 1 || !strings.Contains(problems[0], "fill all 1.0 MiB") {
-		t.Errorf("the problems are %v", problems)
-	}
+	f.wantProblems("fill all 1.0 MiB")
 	f.Resume()
 	for _, answer := range waiting {
 		f.want(answer, Stored)
@@ -235,11 +239,7 @@ func (p Protocol[T, ID]) drain(t *testing.T) {
 	held := f.Gauge("buffered_bytes")
 	waiting := f.post("not begun")
 	f.awaitGauge("buffered_bytes", func(n int) bool { return n > held })
-	idle, err := f.dial() // it must not hold the drain up
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer idle.Close()
+	f.connect() // an idle connection must not delay the drain
 
 	f.Drain()
 	f.Resume()
@@ -296,9 +296,7 @@ func (p Protocol[T, ID]) connections(t *testing.T) {
 	f = p.start(t, listen.Config{Allow: loopback, MaxConnections: 1, StallAfter: never}, never)
 	first := f.stallOn("first")
 	f.want(f.post("one too many"), HungUp)
-	if problems := f.problems(); len(problems) != 1 || !strings.Contains(problems[0], "which is the limit") {
-		t.Errorf("the problems are %v", problems)
-	}
+	f.wantProblems("which is the limit")
 	f.Resume()
 	f.want(first, Stored)
 	rig.Eventually(t, "there is room again", func() bool { return <-f.post("room again") == Stored })
