@@ -46,7 +46,7 @@ func (r *follower) awaitsLog(f *file) bool {
 			return true
 		}
 		if log.Rotated || log.missing.IsZero() && (log.deleted.IsZero() || log.handle != nil && r.hasWriter(log)) {
-			if log.Rotated || r.hasWaitedForTruncation(f) {
+			if log.Rotated || r.truncationOverdue(r.now(), f.changed, f.Modified, 0) {
 				a.log = nil
 			}
 			return a.log != nil
@@ -63,20 +63,13 @@ func (r *follower) awaitsLog(f *file) bool {
 	return false
 }
 
-func (r *follower) hasWaitedForTruncation(f *file) bool {
-	if r.cfg.StopAtEnd {
-		return max(r.now().Sub(f.changed), r.now().Sub(f.Modified)) >= copyWaitAtEnd
-	}
-	return r.now().Sub(f.changed) >= copyWait
-}
-
 // findAppended returns the log whose bytes f has in a range, if there is one.
 func (r *follower) findAppended(f *file, added Range) (found *file) {
 	if added.From == 0 || !f.isClosed() {
 		return nil
 	}
 	for _, log := range r.logsBehind(f.Path) {
-		if log.dead || log.ignored || log.Lost || log.superseded || log.isClosed() || !log.isNamedAfter(f.Path) {
+		if log.Buried || log.ignored || log.Lost || log.superseded || log.isClosed() || !log.isNamedAfter(f.Path) {
 			continue
 		}
 		if log.Name != f.Name && filepath.Dir(log.Path) != filepath.Dir(f.Path) { // another program's log has the same name

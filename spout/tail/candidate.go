@@ -8,12 +8,33 @@ import (
 	"path/filepath"
 )
 
-// A candidate is an open file that is not known yet. If it is empty, so is its fingerprint.
+// A candidate is an open file that the follower does not know yet. An empty file has a zero fingerprint.
 type candidate struct {
 	*opened
-	match   match
-	head    []byte
-	content fingerprint
+	match    match
+	head     []byte
+	content  fingerprint
+	attached bool // a known file has taken over the descriptor
+}
+
+// close closes the descriptor, unless a known file has taken it over.
+func (in *candidate) close() {
+	if !in.attached {
+		in.opened.close()
+	}
+}
+
+// A scanCache keeps facts about archives from one scan to the next. An entry that a scan does not use is evicted.
+type scanCache[V any] struct{ current, previous map[version]V }
+
+func (c *scanCache[V]) startScan() { c.previous, c.current = c.current, map[version]V{} }
+
+func (c *scanCache[V]) get(id version) (V, bool) {
+	if value, ok := c.previous[id]; ok {
+		c.current[id] = value
+	}
+	value, ok := c.current[id]
+	return value, ok
 }
 
 // A version is a file as of one write.
@@ -32,7 +53,13 @@ type inspection struct {
 	err     error
 }
 
-func notRead(name string, err error) error { return fmt.Errorf("%q is not read: %w", name, cause(err)) }
+// notRead returns the error for a file that cannot be read. It strips the path from err, since the message quotes it.
+func notRead(name string, err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("%q is not read: %w", name, err)
+}
 
 // open opens the file. A rotator renames all its archives at each rotation, so one may have another name by now.
 func (m *match) open() (*opened, error) {
@@ -80,15 +107,12 @@ func (c *scan) openCandidate(m match) (*candidate, error) {
 		return nil, err
 	}
 	id := versionOf(in.info)
-	seen, known := c.inspected[id]
+	seen, known := c.inspected.get(id)
 	if !known {
-		seen, known = c.inspectedBefore[id]
-	}
-	if !known {
-		seen = in.inspect(c.dialect, c.stopped)
+		seen.content, seen.err = in.inspect(c.dialect, c.stopped)
 	}
 	if in.archive != nil {
-		c.inspected[id] = seen
+		c.inspected.current[id] = seen
 	}
 	if seen.err != nil {
 		in.close()
@@ -98,21 +122,21 @@ func (c *scan) openCandidate(m match) (*candidate, error) {
 	return in, nil
 }
 
-func (in *candidate) inspect(d dialect, stopped func() bool) (result inspection) {
+// inspect returns the candidate's fingerprint. It unpacks an archive to its end, unless it is stopped first.
+func (in *candidate) inspect(d dialect, stopped func() bool) (content fingerprint, _ error) {
 	if in.archive != nil {
-		if result.err = in.archive.drain(stopped); result.err != nil {
-			return result
+		if err := in.archive.drain(stopped); err != nil {
+			return content, err
 		}
 	}
 	size, err := in.contentSize(in.info, 0, d)
 	if err == nil && size > 0 {
-		result.content, err = takeFingerprint(in, size)
+		content, err = takeFingerprint(in, size)
 	}
-	result.err = err
-	if errors.Is(err, io.EOF) && in.archive == nil { // it is being truncated
-		result.err = errMoved
+	if errors.Is(err, io.EOF) && in.archive == nil { // the file is being truncated
+		err = errMoved
 	}
-	return result
+	return content, err
 }
 
 // startsWith reports whether the candidate has all the bytes that p was taken of.
@@ -127,12 +151,8 @@ func (in *candidate) startsWith(p fingerprint) bool {
 // headOf returns as much of the start of a file as can be read, even if it is an unfinished archive.
 // That of an archive is unpacked only once, however many scans ask for it.
 func (c *scan) headOf(m match) []byte {
-	id := versionOf(m.info)
-	for _, heads := range []map[version][]byte{c.heads, c.headsBefore} {
-		if head, known := heads[id]; known {
-			c.heads[id] = head
-			return head
-		}
+	if head, known := c.heads.get(versionOf(m.info)); known {
+		return head
 	}
 	o, err := m.open()
 	if err != nil {
@@ -141,7 +161,7 @@ func (c *scan) headOf(m match) []byte {
 	defer o.close()
 	head, err := o.head()
 	if o.archive != nil && (err == nil || c.start.Sub(o.info.ModTime()) > copyLead) { // or else it may be about to grow
-		c.heads[versionOf(o.info)] = head
+		c.heads.current[versionOf(o.info)] = head
 	}
 	return head
 }

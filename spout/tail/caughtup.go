@@ -53,7 +53,7 @@ func (f *file) publishEnd() {
 // exhausted reports whether the file is known to have no further record for now.
 func (f *file) exhausted() bool {
 	switch {
-	case f.dead || f.ignored || f.Lost:
+	case f.Buried || f.ignored || f.Lost:
 		return true
 	case f.Truncated: // its copy may turn up with more
 		return false

@@ -33,15 +33,23 @@ func (s *store) checksumPath(origin uint64) string {
 	return filepath.Join(filepath.Dir(s.path), "checksums", fmt.Sprintf("%016x", origin))
 }
 
-// noteChecksums keeps those of records that have just been read, until the next save.
-func (f *file) noteChecksums(records []Record) {
-	if f.Packed > 0 {
-		return
+// checksumSuffixes complete the paths of an origin's two checksum files, the older first. Either file may be absent.
+var checksumSuffixes = []string{".old", ""}
+
+// noteChecksums keeps the checksums of records that have just been read, until the next save. It saves them early if
+// there are many, so that reading a backlog takes little memory.
+func (r *follower) noteChecksums(f *file, records []Record) {
+	const many = 256 << 10
+	if f.Packed == 0 {
+		for i := range records {
+			f.checksums = appendChecksum(f.checksums, &records[i])
+		}
 	}
-	for i := range records {
-		f.checksums = appendChecksum(f.checksums, &records[i])
+	if sums := f.checksums; len(sums) >= many {
+		f.checksums = latestChecksums(sums)
+		_ = r.saveChecksums(f) // checksums are optional
+		f.checksums = sums[:0]
 	}
-	f.checksums = latestChecksums(f.checksums)
 }
 
 func latestChecksums(sums []byte) []byte {
@@ -91,15 +99,6 @@ func (r *follower) seedChecksums(f *file) {
 	_ = r.saveChecksums(f) // they can be done without
 }
 
-// spillChecksums saves those of f early if they are many, so that reading a backlog takes little memory.
-func (r *follower) spillChecksums(f *file) {
-	const many = 256 << 10
-	if sums := f.checksums; len(sums) >= many {
-		_ = r.saveChecksums(f) // they can be done without
-		f.checksums = sums[:0]
-	}
-}
-
 // saveChecksums appends those that f has gathered to its file.
 func (r *follower) saveChecksums(f *file) error {
 	sums, path := f.checksums, r.store.checksumPath(f.Origin)
@@ -128,11 +127,11 @@ func (r *follower) saveChecksums(f *file) error {
 // loadChecksums returns those of f by their records' offsets.
 func (r *follower) loadChecksums(f *file) map[int64]uint64 {
 	byOffset := map[int64]uint64{}
-	older, _ := os.ReadFile(r.store.checksumPath(f.Origin) + ".old") // either may be absent
-	newer, _ := os.ReadFile(r.store.checksumPath(f.Origin))
-	for _, sums := range [][]byte{older, newer, f.checksums} {
+	for _, suffix := range checksumSuffixes {
+		sums, _ := os.ReadFile(r.store.checksumPath(f.Origin) + suffix)
 		decodeChecksums(sums, byOffset)
 	}
+	decodeChecksums(f.checksums, byOffset)
 	return byOffset
 }
 
@@ -156,7 +155,7 @@ func (s *store) takeChecksums(from *store, origin uint64) {
 		return
 	}
 	_ = os.Mkdir(filepath.Dir(s.checksumPath(origin)), 0o700) // it may exist
-	for _, suffix := range []string{"", ".old"} {
-		_ = os.Rename(from.checksumPath(origin)+suffix, s.checksumPath(origin)+suffix) // either may be absent
+	for _, suffix := range checksumSuffixes {
+		_ = os.Rename(from.checksumPath(origin)+suffix, s.checksumPath(origin)+suffix)
 	}
 }

@@ -51,14 +51,8 @@ func (c *scan) holdBackCopies(strangers []match) []match {
 			return true
 		}
 		sources := c.possibleOriginals(m)
-		i := slices.IndexFunc(sources, func(original match) bool { return c.isStartOf(m, original) })
-		if i >= 0 {
-			s.original = c.owner(sources[i])
-			if c.isWrittenTwice(m, sources[i]) {
-				c.copiedFrom[inodeOf(m.info)] = s.original
-				return false
-			}
-			return c.awaitsTruncation(m, s) || c.judgeCopy(m, sources[i])
+		if i := slices.IndexFunc(sources, func(original match) bool { return c.isStartOf(m, original) }); i >= 0 {
+			return c.classifyCopy(m, sources[i], s)
 		}
 		if isBackupName(m.name) && s.size == m.info.Size() && s.original != nil && s.original.read() >= s.size {
 			c.copies[inodeOf(m.info)] = s.size // it was a copy while its original was still there
@@ -100,36 +94,51 @@ func (c *scan) awaitsTruncation(m match, s suspect) bool {
 		s.size, s.since = m.info.Size(), c.start
 	}
 	c.suspects[inodeOf(m.info)] = s
-	wait, waited := copyWait, c.start.Sub(s.since)
-	if c.cfg.StopAtEnd {
-		wait, waited = copyWaitAtEnd, max(waited, c.start.Sub(m.info.ModTime()))
-	}
-	waiting := waited < wait+time.Duration(s.size/copyBytesPerSecond)*time.Second
+	waiting := !c.truncationOverdue(c.start, s.since, m.info.ModTime(), s.size)
 	c.mustScan = c.mustScan || waiting
 	return waiting
 }
 
-// judgeCopy decides on a file that repeats the start of one that was never seen truncated. It is a copy, whose lines are
-// stored already, or an earlier period with the same lines, or a log that happens to start alike, as those of two workers
-// do. It reports whether that is open.
-func (c *scan) judgeCopy(m, original match) (undecided bool) {
+// truncationOverdue reports whether a copy has been unchanged for so long that no rotator will truncate its original.
+// With StopAtEnd the copy's modification time counts too, since such a run cannot watch the file for long.
+func (r *follower) truncationOverdue(now, unchangedSince, modified time.Time, size int64) bool {
+	wait, waited := copyWait, now.Sub(unchangedSince)
+	if r.cfg.StopAtEnd {
+		wait, waited = copyWaitAtEnd, max(waited, now.Sub(modified))
+	}
+	return waited >= wait+time.Duration(size/copyBytesPerSecond)*time.Second
+}
+
+// classifyCopy decides what m is, given that the original starts with all of m's bytes. It reports whether m must be
+// held back because that cannot be decided yet. Unless the original is truncated, m is one of three things:
+//
+//   - a copy, whose lines are stored already;
+//   - an earlier period of the original, with the same lines;
+//   - another log that happens to start alike, as those of two workers do.
+func (c *scan) classifyCopy(m, original match, s suspect) (holdBack bool) {
+	s.original = c.owner(original)
 	in, err := c.openCandidate(m)
 	if err != nil {
-		return false
+		return c.awaitsTruncation(m, s)
 	}
 	defer in.close()
-	rotated := isRotatedFrom(m, original)
-	if rotated && !isTimed(in.head) && (isWrittenAfter(original.info, in.info) || original.info.Size() > in.content.Size) {
-		delete(c.suspects, inodeOf(m.info))
-		c.copiedFrom[inodeOf(m.info)] = c.owner(original)
-		return false
-	}
+	id, rotated := inodeOf(m.info), isRotatedFrom(m, original)
+	writtenSince, longer := isWrittenAfter(original.info, in.info), original.info.Size() > in.content.Size
 	severalLines := bytes.Count(in.head, []byte("\n")) > 1 || in.content.distinctive()
-	if isBackupName(m.name) || rotated && severalLines && original.info.Size() > in.content.Size {
-		c.copies[inodeOf(m.info)] = in.content.Size
-		return false
+	switch {
+	case rotated && writtenSince && original.info.Size() == in.content.Size: // truncated, and given the same bytes again
+		c.copiedFrom[id] = s.original
+	case c.awaitsTruncation(m, s):
+		return true
+	case rotated && !isTimed(in.head) && (writtenSince || longer):
+		delete(c.suspects, id)
+		c.copiedFrom[id] = s.original
+	case isBackupName(m.name) || rotated && severalLines && longer:
+		c.copies[id] = in.content.Size
+	default:
+		return m.rotatedFrom != "" && severalLines
 	}
-	return m.rotatedFrom != "" && severalLines
+	return false
 }
 
 // isBeingCompressed reports whether m is an archive of a file that can still be read as it is. That is so until the

@@ -23,7 +23,7 @@ const maxRepeats = 4096
 func (c *scan) predecessors(m match) (files []*file) {
 	path := realPath(m.name)
 	for _, f := range slices.Backward(c.filesAround(path)) {
-		if f.dead || f.ignored || f.superseded {
+		if f.Buried || f.ignored || f.superseded {
 			continue
 		}
 		keptAsBackup := !f.relocated.IsZero() && c.start.Sub(f.relocated) < searchFor && isBackupName(f.Path) &&
@@ -35,50 +35,45 @@ func (c *scan) predecessors(m match) (files []*file) {
 	return files
 }
 
-// repeats are the parts of a new file whose records have been emitted under another origin.
-type repeats struct {
-	ranges    []Range
-	checksums []byte
-}
-
-// findRepeats compares a new file with the one that it is a copy of, that it once was, or that it has replaced.
-func (c *scan) findRepeats(in *candidate) repeats {
+// findRepeats returns the ranges of a new file whose records were emitted under another origin, and their checksums.
+// It compares the new file with the file that it is a copy of, that it once was, or that it has replaced.
+func (c *scan) findRepeats(in *candidate) (repeats []Range, checksums []byte) {
 	if size := max(c.copies[inodeOf(in.info)], c.recall(in)); size > 0 {
-		return repeats{ranges: []Range{{0, size}}}
+		return []Range{{0, size}}, nil
 	}
 	for _, old := range c.predecessors(in.match) {
 		if !isBackupName(old.Path) && old.isLaterPeriod(in) && (old.Lost || in.startsWith(old.Content)) {
 			continue
 		}
-		if found := c.compare(old, in); len(found.ranges) > 0 || c.awaited[old] {
-			return found
+		if repeats, checksums := c.compare(old, in); len(repeats) > 0 || c.awaited[old] {
+			return repeats, checksums
 		}
 	}
-	return repeats{}
+	return nil, nil
 }
 
 // compare returns the repeats of a new file, if it is an edited form of old.
-func (c *scan) compare(old *file, in *candidate) repeats {
+func (c *scan) compare(old *file, in *candidate) (repeats []Range, checksums []byte) {
 	if old.edited && c.postponeFor(old, in) {
-		return repeats{}
+		return nil, nil
 	}
 	d := c.newDiff(old)
 	if d.records == 0 {
-		return repeats{}
+		return nil, nil
 	}
 	for record, err := range Records(io.NewSectionReader(in, 0, in.content.Size), c.cfg) {
 		if err != nil {
-			return repeats{}
+			return nil, nil
 		}
 		d.add(&record)
 	}
 	continued := isBackupName(old.Path) || old.handle != nil && c.hasWriter(old)
 	if !d.isEdit() && (!continued || !in.startsWith(old.Content)) {
-		return repeats{}
+		return nil, nil
 	}
 	old.edited = true
 	if c.postponeFor(old, in) {
-		return repeats{}
+		return nil, nil
 	}
 	old.superseded = true
 	if !old.readable() && old.resume() < old.read() { // the new file has the record in progress
@@ -88,7 +83,7 @@ func (c *scan) compare(old *file, in *candidate) repeats {
 	if !d.partial {
 		d.checksums = appendChecksum(d.checksums, &fromStart)
 	}
-	return repeats{d.repeats, d.checksums}
+	return d.repeats, d.checksums
 }
 
 // postponeFor has the edited form of old wait until all that can be read of old has been acked. If old is gone from

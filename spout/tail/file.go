@@ -24,7 +24,6 @@ type file struct {
 
 	ignored bool // the configuration no longer selects it
 	copied  bool // it is a copy, and so complete
-	dead    bool // it will never be seen again
 
 	reused     bool      // it is Truncated only in that another file has got its inode
 	edited     bool      // an edited form of it has been found
@@ -100,11 +99,11 @@ func (f *file) finished() bool { return !f.unread() && f.resume() >= max(f.Conte
 // idle reports whether there is nothing to do until the file changes or is done.
 func (f *file) idle() bool { return f.finished() || f.holding && !f.unread() && f.left() == 0 }
 
-func (f *file) readable() bool { return f.missing.IsZero() && !f.ignored && !f.dead }
+func (f *file) readable() bool { return f.missing.IsZero() && !f.ignored && !f.Buried }
 
 // looksLike reports whether info shows no write since the fingerprint was taken.
-func (f *file) looksLike(info fs.FileInfo) bool {
-	return cmp.Or(f.Packed, f.Content.Size) == info.Size() && f.Modified.Equal(info.ModTime())
+func (p *position) looksLike(info fs.FileInfo) bool {
+	return cmp.Or(p.Packed, p.Content.Size) == info.Size() && p.Modified.Equal(info.ModTime())
 }
 
 // note adds a stretch up to an offset, and reports whether that was news.

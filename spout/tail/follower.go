@@ -1,6 +1,7 @@
 package tail
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -70,11 +71,11 @@ type follower struct {
 	expired    expired
 	flume      []flumePosition
 	suspects   map[inode]suspect
-	inspected  map[version]inspection
-	byLogName  nameIndex          // see logsBehind
-	heads      map[version][]byte // of archives
-	empty      map[string]string  // the names of matched files that have nothing to be known by yet, by their paths
-	folders    map[string]bool    // where changes matter
+	inspected  scanCache[inspection]
+	heads      scanCache[[]byte] // the first bytes of archives
+	byLogName  nameIndex         // see logsBehind
+	empty      map[string]string // the names of matched files that have nothing to be known by yet, by their paths
+	folders    map[string]bool   // where changes matter
 
 	seenUntil time.Time // the last save before this run
 	skipUntil time.Time // see plainOnlyUntil
@@ -111,9 +112,12 @@ func (b *batch) receipt(i int) Receipt {
 
 // newFollower locks the positions in dir, and returns a follower that goes on from them.
 func newFollower(cfg Config, dir string, host host, now func() time.Time) (*follower, error) {
-	s, err := openStore(dir)
-	if err != nil {
-		return nil, err
+	s := storeIn(dir)
+	switch locked, err := s.lock.TryLock(); {
+	case err != nil:
+		return nil, fmt.Errorf("lock %s: %w", s.path, err)
+	case !locked:
+		return nil, fmt.Errorf("%s: %w", s.path, errLocked)
 	}
 	r, err := loadFollower(cfg, s, host, now)
 	if err != nil {
@@ -123,8 +127,9 @@ func newFollower(cfg Config, dir string, host host, now func() time.Time) (*foll
 }
 
 func loadFollower(cfg Config, s *store, host host, now func() time.Time) (r *follower, err error) {
+	cfg.Wait, cfg.Poll = cmp.Or(cfg.Wait, defaultWait), cmp.Or(cfg.Poll, defaultPoll)
 	r = &follower{
-		cfg: cfg.withDefaults(), store: s, host: host, now: now,
+		cfg: cfg, store: s, host: host, now: now,
 		chunk: make([]byte, chunkBytes), mustScan: true, losses: problems{},
 		budget: processBudget(), diskIsShort: diskIsShort,
 	}
@@ -140,7 +145,7 @@ func loadFollower(cfg Config, s *store, host host, now func() time.Time) (r *fol
 		return nil, err
 	}
 	for _, p := range s.Files {
-		f := &file{position: *p, changed: now(), dead: p.Buried}
+		f := &file{position: *p, changed: now()}
 		selecting := r.patterns.selecting(f.Name)
 		if f.ignored = selecting == ""; !f.ignored && !slices.Contains(cfg.Paths, f.Pattern) {
 			f.Pattern = selecting
@@ -305,7 +310,7 @@ func (r *follower) report() {
 	var files, unread int64
 	for _, f := range r.files {
 		if f.err != nil {
-			current[f.Name] = fmt.Errorf("%q is not read: %w", f.Name, cause(f.err))
+			current[f.Name] = notRead(f.Name, f.err)
 		} else if !f.deleted.IsZero() && f.left() > 0 && r.now().Sub(f.deleted) >= lineWait {
 			current["deleted "+f.Name] = fmt.Errorf("%q is deleted, but keeps its disk space until the rest of it has "+
 				"been read", f.Name)

@@ -15,16 +15,17 @@ import (
 // errReplaced says that an inode no longer holds the bytes that it did.
 var errReplaced = errors.New("the file has been truncated or rewritten")
 
-func (f *file) verify(o *opened) error {
-	if o.archive != nil != (f.Packed > 0) {
+// verify returns errReplaced if o no longer starts with the bytes that p has recorded.
+func (p *position) verify(o *opened) error {
+	if o.archive != nil != (p.Packed > 0) {
 		return errReplaced
 	}
-	if o.archive != nil { // to compare its bytes would mean unpacking it for each chunk
-		if info, err := o.file.Stat(); err != nil || f.looksLike(info) {
+	if o.archive != nil { // comparing its bytes would mean unpacking the archive for each chunk
+		if info, err := o.file.Stat(); err != nil || p.looksLike(info) {
 			return err
 		}
 	}
-	same, err := f.Content.starts(o)
+	same, err := p.Content.starts(o)
 	if err == nil && !same || errors.Is(err, errBadArchive) {
 		return errReplaced
 	}

@@ -2,7 +2,6 @@ package tail
 
 import (
 	"bytes"
-	"cmp"
 	"math/bits"
 	"path/filepath"
 	"slices"
@@ -196,9 +195,7 @@ func newCatalog(files []match) *catalog {
 		k.unread.add(names, i)
 	}
 	for _, numbers := range k.unread {
-		slices.SortFunc(numbers, func(a, b int) int {
-			return cmp.Compare(files[a].info.ModTime().UnixNano(), files[b].info.ModTime().UnixNano())
-		})
+		slices.SortFunc(numbers, func(a, b int) int { return files[a].info.ModTime().Compare(files[b].info.ModTime()) })
 	}
 	return k
 }
@@ -206,7 +203,14 @@ func newCatalog(files []match) *catalog {
 // alike returns the files in a folder, or the strangers if that is "", that may start as f does. It looks at those with
 // related names, and at the other archives if it is asked to.
 func (c *scan) alike(f *file, folder string, anyArchive bool) []match {
-	k := c.catalogOf(folder)
+	if c.catalogs[folder] == nil {
+		files := c.strangers
+		if folder != "" {
+			files = c.list(folder)
+		}
+		c.catalogs[folder] = newCatalog(files)
+	}
+	k := c.catalogs[folder]
 	names := append(originals(filepath.Base(f.Path)), f.names()...)
 	if anyArchive {
 		names = append(names, "")
@@ -217,29 +221,16 @@ func (c *scan) alike(f *file, folder string, anyArchive bool) []match {
 				break
 			}
 			k.unread[name] = k.unread[name][:len(k.unread[name])-1]
-			if !k.read[i] && k.files[i].info.Size() > 0 {
-				k.note(i, c.headOf(k.files[i]))
+			if k.read[i] || k.files[i].info.Size() == 0 {
+				continue
 			}
+			k.read[i] = true
+			head := c.headOf(k.files[i])
+			if len(head) == 0 {
+				k.vague = append(k.vague, i)
+			}
+			k.byHead.add(rungsOf(head), i)
 		}
 	}
 	return pick(k.files, append(k.byHead.find(f.Content.wholeRungs()), k.vague...))
-}
-
-func (k *catalog) note(number int, head []byte) {
-	k.read[number] = true
-	if len(head) == 0 {
-		k.vague = append(k.vague, number)
-	}
-	k.byHead.add(rungsOf(head), number)
-}
-
-func (c *scan) catalogOf(folder string) *catalog {
-	switch {
-	case c.catalogs[folder] != nil:
-	case folder == "":
-		c.catalogs[folder] = newCatalog(c.strangers)
-	default:
-		c.catalogs[folder] = newCatalog(c.list(folder))
-	}
-	return c.catalogs[folder]
 }

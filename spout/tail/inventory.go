@@ -2,8 +2,6 @@ package tail
 
 import (
 	"context"
-	"io"
-	"iter"
 	"log/slog"
 	"time"
 )
@@ -85,40 +83,6 @@ func (p *position) describe(cfg Config, present bool) File {
 		f.Path = p.Path
 	}
 	return f
-}
-
-// Records yields the file's records from its start up to Size, as the spout splits them, with their Origin, Offset, End
-// and Number. It leaves out those that an edited file or a copy has in common with an earlier file, since they were
-// emitted under that file's origin. It yields nothing for a file that is gone. An error ends the sequence.
-func (f File) Records(ctx context.Context) iter.Seq2[Record, error] {
-	return func(yield func(Record, error) bool) {
-		if f.Path == "" {
-			return
-		}
-		o, err := open(f.Path, f.known.Inode)
-		if err != nil {
-			yield(Record{}, notRead(f.Path, err))
-			return
-		}
-		defer o.close()
-		if err := (&file{position: f.known}).verify(o); err != nil {
-			yield(Record{}, notRead(f.Path, err))
-			return
-		}
-		for record, err := range Records(io.NewSectionReader(o, 0, f.Size), f.cfg) {
-			if err == nil && covers(f.known.Repeats, Range{record.Offset, record.End}) {
-				continue
-			}
-			if err == nil {
-				err = ctx.Err()
-			}
-			record.Origin, record.Pattern, record.Path, record.Time = f.Origin, f.Pattern, f.Name, f.Modified
-			record.Size = f.Size
-			if !yield(record, err) || err != nil {
-				return
-			}
-		}
-	}
 }
 
 // noHost is the host of a follower that only looks.

@@ -26,10 +26,6 @@ const (
 // A table or a Windows file that has never been seen to grow was saved, exported or copied here in one go.
 var tableExtensions = []string{".csv", ".tsv"}
 
-func isFromWindows(head []byte, d dialect) bool {
-	return d.bom != "" && bytes.HasPrefix(head, []byte(d.bom)) || bytes.Contains(head, []byte(d.cr+d.lf))
-}
-
 // An ending is what the end of a stretch does to the line and the record in progress.
 type ending int
 
@@ -49,15 +45,11 @@ func (r *follower) ending(f *file, quiet time.Duration) ending {
 	if starts == nil {
 		starts = Java
 	}
-	if s.part.held && s.record.state == FrameOpen && !s.midLine && starts(s.lineStart()) {
+	lineStart := s.bytes(s.start, min(s.offset, s.start+headBytes))
+	if s.part.held && s.record.state == FrameOpen && !s.midLine && starts(s.decode(lineStart)) {
 		return endsRecord
 	}
 	return goesOn
-}
-
-// lineStart returns the first part of the line in progress, in UTF-8.
-func (s *splitter) lineStart() []byte {
-	return s.decode(s.bytes(s.start, min(s.offset, s.start+headBytes)))
 }
 
 // endsInJSON reports whether the text in progress completes a JSON object or array, to which nothing can be added.

@@ -83,8 +83,20 @@ func (d dialect) split(offset int64) *splitter {
 	return s
 }
 
-// splitAt returns a splitter that goes on at offset. What follows there may depend on earlier lines, such as a header
-// or the start of a record that has several parts, so it reads ever more of those until it has met an anchor.
+// splitFile returns a splitter that continues at an offset of a file, in the encoding that the file's head shows.
+// It also reports whether the file has a byte-order mark or CRLF line ends.
+func (d dialect) splitFile(o *opened, offset int64) (_ *splitter, fromWindows bool, _ error) {
+	head, err := o.head()
+	if err != nil {
+		return nil, false, err
+	}
+	d = d.of(head)
+	s, err := d.splitAt(o, offset)
+	return s, d.bom != "" && bytes.HasPrefix(head, []byte(d.bom)) || bytes.Contains(head, []byte(d.cr+d.lf)), err
+}
+
+// splitAt returns a splitter that continues at offset. The records there may depend on earlier lines, such as a header
+// or the start of a record with several parts, so it reads further and further back until the framer reports an anchor.
 func (d dialect) splitAt(file io.ReaderAt, offset int64) (*splitter, error) {
 	for back := int64(4 << 10); ; back *= 16 {
 		s := d.split(max(0, offset-back) &^ 1) // UTF-16 is read in pairs

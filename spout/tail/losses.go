@@ -14,7 +14,7 @@ const maxHistory = 256
 func (r *follower) bury(f *file, why string) {
 	r.giveUp(f, why)
 	r.release(f)
-	f.dead, f.Buried, r.dirty = true, true, true
+	f.Buried, r.dirty = true, true
 }
 
 // giveUp emits the record of f that was in progress, and reports the bytes that cannot be read, once.
@@ -103,7 +103,7 @@ func (c *scan) reportGap(f *file) {
 
 // forget reports whether f is gone and needed no more. It then goes into the history.
 func (r *follower) forget(f *file) bool {
-	if !f.dead || f.unacked() {
+	if !f.Buried || f.unacked() {
 		return false
 	}
 	if r.resumed {

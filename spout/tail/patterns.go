@@ -45,19 +45,16 @@ func (p pattern) matches(name string) bool {
 // patterns selects the files to read.
 type patterns struct{ include, exclude []pattern }
 
-func newPatterns(cfg Config) (ps patterns, err error) {
-	for i, written := range slices.Concat(cfg.Paths, cfg.Exclude) {
+func newPatterns(cfg Config) (patterns, error) {
+	var all []pattern
+	for _, written := range slices.Concat(cfg.Paths, cfg.Exclude) {
 		p, err := newPattern(written)
 		if err != nil {
-			return ps, err
+			return patterns{}, err
 		}
-		if i < len(cfg.Paths) {
-			ps.include = append(ps.include, p)
-		} else {
-			ps.exclude = append(ps.exclude, p)
-		}
+		all = append(all, p)
 	}
-	return ps, nil
+	return patterns{all[:len(cfg.Paths)], all[len(cfg.Paths):]}, nil
 }
 
 func (ps patterns) excludes(name string) bool {
@@ -149,16 +146,8 @@ func (f *finding) expand(p pattern) []string {
 
 func (f *finding) note(path string, err error) {
 	if err != nil && !isAbsent(err) {
-		f.problems[path] = fmt.Errorf("%q is not read: %w", path, cause(err))
+		f.problems[path] = notRead(path, err)
 	}
-}
-
-// cause strips an error of its path, which a message gives in quotes.
-func cause(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
-	}
-	return err
 }
 
 // A walk is the file system under a pattern's base. It notes which folders a glob looks into, and what it cannot read.

@@ -108,20 +108,6 @@ func isRotatedFrom(m, log match) bool {
 		(m.rotatedFrom != "" || hasSerialAfter(plainName(filepath.Base(m.name)), filepath.Base(log.name)))
 }
 
-// isWrittenTwice reports whether a log that starts with all of its rotated form m has been written since, and is no
-// longer than m. It was truncated, then, and has got the same bytes again.
-func (c *scan) isWrittenTwice(m, log match) bool {
-	if !isRotatedFrom(m, log) {
-		return false
-	}
-	in, err := c.openCandidate(m)
-	if err != nil {
-		return false
-	}
-	defer in.close()
-	return log.info.Size() == in.content.Size && isWrittenAfter(log.info, in.info)
-}
-
 // separate deals with a log that was truncated unseen, and has since got all the bytes of its copy again. The copy
 // takes over the origin, and the log is a new file. If the log has been read beyond the copy by now, separate returns
 // false and the two change roles: the copy is admitted as a new file, which gives the same lines.
@@ -131,8 +117,6 @@ func (c *scan) separate(in *candidate) bool {
 		return false
 	}
 	f.Content, c.mustScan = in.content, true
-	c.adopt(f, in)
-	f.noteRotation()
-	f.copied = true
+	c.adoptAsCopy(f, in)
 	return true
 }

@@ -149,17 +149,6 @@ func storeIn(dir string) *store {
 	return &store{path: filepath.Join(dir, "positions.json"), lock: flock.New(filepath.Join(dir, "positions.lock"))}
 }
 
-func openStore(dir string) (*store, error) {
-	s := storeIn(dir)
-	switch locked, err := s.lock.TryLock(); {
-	case err != nil:
-		return nil, fmt.Errorf("lock %s: %w", s.path, err)
-	case !locked:
-		return nil, fmt.Errorf("%s: %w", s.path, errLocked)
-	}
-	return s, nil
-}
-
 func (s *store) close() error { return s.lock.Unlock() }
 
 // load reads the saved positions, if there are any. It refuses a damaged file, because to start afresh would give every

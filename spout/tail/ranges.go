@@ -3,17 +3,49 @@ package tail
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"iter"
 )
+
+// Records yields the file's records from its start up to Size, as the spout splits them, with their Origin, Offset, End
+// and Number. It leaves out those that an edited file or a copy has in common with an earlier file, since they were
+// emitted under that file's origin. It yields nothing for a file that is gone. An error ends the sequence.
+func (f File) Records(ctx context.Context) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		if f.Path == "" {
+			return
+		}
+		o, err := open(f.Path, f.known.Inode)
+		if err == nil {
+			defer o.close()
+			err = f.known.verify(o)
+		}
+		if err != nil {
+			yield(Record{}, notRead(f.Path, err))
+			return
+		}
+		for record, err := range Records(io.NewSectionReader(o, 0, f.Size), f.cfg) {
+			if err == nil && covers(f.known.Repeats, Range{record.Offset, record.End}) {
+				continue
+			}
+			if err == nil {
+				err = ctx.Err()
+			}
+			record.Origin, record.Pattern, record.Path, record.Time = f.Origin, f.Pattern, f.Name, f.Modified
+			record.Size = f.Size
+			if !yield(record, err) || err != nil {
+				return
+			}
+		}
+	}
+}
 
 // RecordsIn yields the records of a range of the file, which may reach past Size, with their Offset and End. A record
 // that crosses an end of the range is cut there. An error ends the sequence.
 func (f File) RecordsIn(ctx context.Context, within Range) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		if err := f.readRange(ctx, within, yield); err != nil {
-			yield(Record{}, fmt.Errorf("%q is not read: %w", cmp.Or(f.Path, f.Name), cause(err)))
+			yield(Record{}, notRead(cmp.Or(f.Path, f.Name), err))
 		}
 	}
 }
@@ -24,12 +56,11 @@ func (f File) readRange(ctx context.Context, within Range, yield func(Record, er
 		return err
 	}
 	defer o.close()
-	d, invalid := f.cfg.dialect()
-	head, err := o.head()
-	if err := cmp.Or(invalid, err); err != nil {
+	d, err := f.cfg.dialect()
+	if err != nil {
 		return err
 	}
-	s, err := d.of(head).splitAt(o, within.From)
+	s, _, err := d.splitFile(o, within.From)
 	if err != nil {
 		return err
 	}

@@ -88,7 +88,7 @@ func (r *follower) resume(saved map[string]int64) (map[string]int64, error) {
 			f.Start = nil // its own offset seeds it
 		}
 		r.enrol(f)
-		if f.dead {
+		if f.Buried {
 			f.Start = nil // as in a remnant, since the checkpoint is about to forget it
 		} else if known {
 			own[f.partition.name] = f.Offset // perhaps under a new name for the host
@@ -100,7 +100,7 @@ func (r *follower) resume(saved map[string]int64) (map[string]int64, error) {
 	for _, f := range r.files {
 		if name := f.partition.name; f.readable() && !f.idle() {
 			own[name] = f.Offset
-		} else if _, has := saved[name]; has && !f.dead {
+		} else if _, has := saved[name]; has && !f.Buried {
 			delete(own, name) // the checkpoint keeps it, and event time does not wait for it
 		}
 	}
@@ -125,10 +125,8 @@ func (r *follower) claim(saved map[string]int64) (names map[uint64]string, own m
 		switch origin, host, err := parsePartitionName(name); {
 		case err != nil:
 			return nil, nil, err
-		case known[origin]:
-			names[origin], own[name] = name, -1
-		case host != r.host.HostID():
-		case r.firstRun:
+		case !known[origin] && host != r.host.HostID():
+		case !known[origin] && r.firstRun:
 			return nil, nil, fmt.Errorf("the checkpoint has files of this host, and %s, which says what they are, is "+
 				"missing: restore it or, to count the files' records a second time, rename the spout and give its old name "+
 				"to topology.Forget", r.store.path)

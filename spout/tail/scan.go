@@ -26,7 +26,6 @@ type scan struct {
 	start time.Time
 
 	byNumber  map[uint64][]*file
-	selected  map[uint64]match   // by inode number
 	byName    map[string][]match // under both the whole path and its last part, if there are strangers
 	matched   map[*file]bool
 	fromStart map[string]bool // names to which StartAtEnd does not apply
@@ -45,10 +44,6 @@ type scan struct {
 	byOriginal nameIndex           // see formsOf
 	index      *fileIndex          // nil until it is needed
 	catalogs   map[string]*catalog // by folder
-
-	// These two are from the last scan.
-	inspectedBefore map[version]inspection
-	headsBefore     map[version][]byte
 }
 
 func (r *follower) scan() {
@@ -56,20 +51,16 @@ func (r *follower) scan() {
 		follower: r, start: r.now(), finding: r.patterns.find(),
 		byNumber: map[uint64][]*file{}, matched: make(map[*file]bool, len(r.files)),
 		listings: newListings(), fromStart: map[string]bool{}, strangerAt: map[string]match{},
-		copies: map[inode]int64{}, postponed: map[inode]bool{}, awaited: map[*file]bool{}, inspectedBefore: r.inspected,
-		catalogs: map[string]*catalog{}, headsBefore: r.heads,
+		copies: map[inode]int64{}, postponed: map[inode]bool{}, awaited: map[*file]bool{}, catalogs: map[string]*catalog{},
 	}
 	r.scanGap = 4 * r.now().Sub(c.start)
-	r.mustScan, r.empty, r.inspected = false, map[string]string{}, map[version]inspection{}
-	r.heads = map[version][]byte{}
+	r.mustScan, r.empty = false, map[string]string{}
+	r.inspected.startScan()
+	r.heads.startScan()
 	for _, f := range r.files {
 		c.byNumber[f.Inode] = append(c.byNumber[f.Inode], f)
 	}
 	if r.firstRun {
-		c.selected = map[uint64]match{}
-		for _, m := range slices.Backward(c.matches) {
-			c.selected[inodeOf(m.info).number] = m
-		}
 		c.importFlume(r.flume)
 		r.dirty, r.mustSave = true, true // even with no files, so that the next run is not a first one
 	}
@@ -85,7 +76,7 @@ func (r *follower) scan() {
 		}
 	}
 	for _, f := range r.files {
-		if !c.matched[f] && !f.dead {
+		if !c.matched[f] && !f.Buried {
 			c.pursue(f)
 		}
 	}
@@ -122,7 +113,7 @@ func (c *scan) owner(m match) *file {
 	id := inodeOf(m.info)
 	for _, f := range c.byNumber[id.number] {
 		// Devices can be numbered anew when a host restarts, so the same folder will do in place of the same device.
-		if f.Inode == id.number && !f.Truncated && !f.dead && (f.Device == id.device ||
+		if f.Inode == id.number && !f.Truncated && !f.Buried && (f.Device == id.device ||
 			f.handle == nil && !c.matched[f] && filepath.Dir(f.Path) == filepath.Dir(realPath(m.name))) {
 			return f
 		}
@@ -138,7 +129,7 @@ func (c *scan) recognise(m match) bool {
 	}
 	if f.Name != m.name || !f.readable() || f.err != nil || !f.looksLike(m.info) || c.scanned.IsZero() {
 		c.visit(f, realPath(m.name))
-		if f.Truncated || f.dead {
+		if f.Truncated || f.Buried {
 			return false
 		}
 	}
@@ -209,7 +200,7 @@ func (c *scan) giveUpOn(f *file) {
 	}
 	away := c.start.Sub(f.Unmatched)
 	switch {
-	case f.dead:
+	case f.Buried:
 	case c.awaited[f]:
 		c.mustScan = c.mustScan || !f.delaying
 	case !f.deleted.IsZero() && f.handle != nil:
@@ -248,42 +239,36 @@ func (c *scan) admit(m match) {
 		return
 	}
 	in, err := c.openCandidate(m)
-	if err != nil {
-		if errors.Is(err, errMoved) {
-			c.mustScan = true
-		} else {
-			c.problems[m.name] = err
-		}
+	if errors.Is(err, errMoved) {
+		c.mustScan = true
+		return
+	} else if err != nil {
+		c.problems[m.name] = err
 		return
 	}
+	defer in.close()
 	var skipped int64
 	if c.firstRun && c.cfg.StartAtEnd && !c.fromStart[m.name] {
 		skipped, err = c.lineStart(in, in.content.Size)
 	}
 	if err != nil || in.content.Size == 0 {
-		in.close()
 		c.note(m.name, err)
 		c.empty[realPath(m.name)] = cmp.Or(m.rotatedFrom, m.name)
 		return
 	}
-	if c.isClaimed(in) {
-		in.close()
+	if c.isClaimed(in) || c.separate(in) {
 		return
 	}
-	if c.separate(in) {
-		return
-	}
-	repeats := c.findRepeats(in)
+	repeats, checksums := c.findRepeats(in)
 	if c.postponed[inodeOf(in.info)] {
-		in.close()
 		return
 	}
 	offset := skipped
-	if len(repeats.ranges) > 0 && repeats.ranges[0].From == 0 {
-		offset = repeats.ranges[0].To
+	if len(repeats) > 0 && repeats[0].From == 0 {
+		offset = repeats[0].To
 	}
 	f := c.register(in, offset)
-	f.Skipped, f.Repeats, f.checksums = skipped, repeats.ranges, repeats.checksums
+	f.Skipped, f.Repeats, f.checksums = skipped, repeats, checksums
 	if offset == 0 && len(f.Repeats) == 0 && f.Packed == 0 {
 		f.checksums = appendChecksum(nil, &fromStart)
 	}
@@ -316,5 +301,6 @@ func (c *scan) settleIn(f *file, in *candidate) {
 	f.Packed, f.Born = in.packedSize(in.info), born(in.file)
 	c.byNumber[id.number], c.dirty = append(c.byNumber[id.number], f), true
 	c.reindex(f)
+	in.attached = true
 	c.hold(f, in.opened)
 }

@@ -37,11 +37,12 @@ func newSpout(r *follower) *spout {
 }
 
 func (s *spout) follow() {
-	r, w := s.follower, newWatcher(s.follower.host.Logger())
+	r := s.follower
 	if !r.resumed { // no state counts what is read from here on
 		r.afterState = r.store.StateID != "" || slices.ContainsFunc(r.files, func(f *file) bool { return f.Start != nil })
 		r.store.StateID = ""
 	}
+	w := &watcher{log: r.host.Logger(), wake: make(chan struct{}, 1)}
 	if !r.cfg.StopAtEnd {
 		w.start()
 	}

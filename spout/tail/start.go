@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // This file is about where reading starts on the first run: where Flume stopped, or at the files' ends.
@@ -49,11 +50,16 @@ func decodeFlumePositions(data []byte) (positions []flumePosition, err error) {
 
 // importFlume takes on the files that Flume was reading, even those that have been renamed within their folders since.
 func (c *scan) importFlume(positions []flumePosition) {
+	selected := map[uint64]match{} // by inode number
+	for _, m := range slices.Backward(c.matches) {
+		selected[inodeOf(m.info).number] = m
+	}
 	for _, p := range positions {
 		name := filepath.Clean(p.File)
 		m, found := c.findInode(p.Inode, filepath.Dir(realPath(name)))
-		if selected, ok := c.selected[p.Inode]; ok && (found || selected.name == name) {
-			m, found = selected, true
+		matched, isMatched := selected[p.Inode]
+		if isMatched && (found || matched.name == name) {
+			m, found = matched, true
 		} else if m.pattern = c.patterns.selecting(name); m.pattern == "" {
 			continue
 		}
@@ -77,7 +83,7 @@ func (c *scan) importFlume(positions []flumePosition) {
 		}
 		f := c.register(candidate, offset)
 		f.Skipped = offset
-		if _, ok := c.selected[p.Inode]; !ok {
+		if !isMatched {
 			f.Name = name
 		}
 	}

@@ -16,7 +16,7 @@ const copyLead = time.Minute
 
 // needsSuccessor reports whether f's inode no longer has its bytes, or will not once the follower lets go of it.
 func (f *file) needsSuccessor() bool {
-	return !f.dead && !f.ignored && (f.Truncated || !f.missing.IsZero() || !f.deleted.IsZero())
+	return !f.Buried && !f.ignored && (f.Truncated || !f.missing.IsZero() || !f.deleted.IsZero())
 }
 
 func (c *scan) adoptSuccessors() {
@@ -29,12 +29,7 @@ func (c *scan) adoptSuccessors() {
 		}
 		// A backup comes last, since it has less of the file than a rotator's copy or a replacement does.
 		copies, backups := c.possibleCopies(f)
-		if c.adoptCopy(f, copies) {
-			continue
-		}
-		if in := c.findReplacement(f); in != nil {
-			c.adopt(f, in)
-		} else if !c.awaited[f] {
+		if !c.adoptCopy(f, copies) && !c.adoptReplacement(f) && !c.awaited[f] {
 			c.adoptCopy(f, backups)
 		}
 	}
@@ -56,7 +51,7 @@ func (c *scan) isClaimed(in *candidate) bool {
 		return false
 	}
 	for _, f := range c.possibleClaimants(in) {
-		if f.dead || f.ignored || f.admitted.Equal(c.start) && in.archive == nil && !f.needsSuccessor() ||
+		if f.Buried || f.ignored || f.admitted.Equal(c.start) && in.archive == nil && !f.needsSuccessor() ||
 			!f.Content.sharesHead(in.head) || !f.sharesOriginal(m.name) {
 			continue
 		}
@@ -82,28 +77,30 @@ func (c *scan) adoptCopy(f *file, files []match) bool {
 	if in == nil {
 		return false
 	}
+	defer in.close()
 	whole := in.content.Size >= f.Content.Size
 	switch {
-	case c.stopped(): // a better copy may have been passed over
-		in.close()
+	case c.stopped(): // the search was cut short, and may have missed a better copy
 		return true
-	case !whole && isBackupName(in.match.name) && in.content.Size <= f.read(): // it has nothing to add
+	case !whole && isBackupName(in.match.name) && in.content.Size <= f.read(): // the backup has no unread bytes
 		c.copies[inodeOf(in.info)] = in.content.Size
-		in.close()
 		return false
 	case f.handle == nil:
-	case in.archive == nil && c.hasWriter(f): // both files go on, so each needs an origin
-		in.close()
+	case in.archive == nil && c.hasWriter(f): // both files can still grow, so each needs its own origin
 		return false
 	case in.archive != nil && !c.isAbandoned(f), !whole && f.left() > 0:
 		c.postponed[inodeOf(in.info)] = true
-		in.close()
 		return true
 	}
+	c.adoptAsCopy(f, in)
+	return true
+}
+
+// adoptAsCopy continues f in a rotated copy, which is complete and will not grow.
+func (c *scan) adoptAsCopy(f *file, in *candidate) {
 	c.adopt(f, in)
 	f.noteRotation()
 	f.copied = true
-	return true
 }
 
 // isAbandoned reports whether nothing more will be written to a deleted file.
@@ -177,7 +174,7 @@ func (c *scan) possibleCopies(f *file) (possible, backups []match) {
 			if other := c.owner(m); other != nil && (other == f || !other.onlyRepeats() || !f.Truncated) {
 				continue
 			}
-			if _, repeats := c.suspects[inodeOf(m.info)]; repeats && f.Content.distinctive() && c.isReplaced(f) {
+			if _, repeats := c.suspects[inodeOf(m.info)]; repeats && f.Content.distinctive() && c.strangerAt[f.Path].info != nil {
 				continue // it is a copy of the replacement
 			}
 			switch related := f.sharesOriginal(m.name); {
@@ -204,44 +201,40 @@ func (c *scan) possibleCopies(f *file) (possible, backups []match) {
 	return possible, backups
 }
 
-func (c *scan) isReplaced(f *file) bool { return c.strangerAt[f.Path].info != nil }
-
-// findReplacement returns the file that is now at f's path, if it starts with all that f had. That is how rsync and
-// many editors save a file.
-func (c *scan) findReplacement(f *file) *candidate {
+// adoptReplacement continues f in the file that is now at its path, if that file starts with all the bytes of f, and
+// reports whether it did. That is how rsync and many editors save a file.
+func (c *scan) adoptReplacement(f *file) bool {
 	m, ok := c.strangerAt[f.Path]
 	if !ok || c.owner(m) != nil {
-		return nil
+		return false
 	}
-	// A file that was seen to be gone or empty in between is a new one, unless its text is too long to be a coincidence.
+	// If the path was seen to be missing or empty in between, the file is new, unless it has too much text in common
+	// with f for a coincidence.
 	interrupted := !f.Unmatched.IsZero() && f.Unmatched.Before(c.start) && m.selected() ||
 		f.Truncated && inodeOf(m.info).number == f.Inode
 	if interrupted && !f.Content.distinctive() {
-		return nil
+		return false
 	}
 	in, err := c.openCandidate(m)
 	if err != nil {
-		return nil
+		return false
 	}
+	defer in.close()
 	switch {
-	case f.handle != nil && c.hasWriter(f): // both files go on, so each needs an origin
+	case f.handle != nil && c.hasWriter(f): // both files can still grow, so each needs its own origin
 	case f.isLaterPeriod(in):
 	case in.startsWith(f.Content):
-		return in
+		c.adopt(f, in)
+		return true
 	case f.Content.distinctive() && in.content.Size > 0 && f.Content.grewFrom(in.content):
-		c.awaitRewrite(f, in)
+		// The file repeats the start of f, as it does while cp or scp writes a longer copy over an old one.
+		// Postpone it for as long as it grows.
+		if f.rewrite.size != in.content.Size {
+			f.rewrite = suspect{size: in.content.Size, since: c.start}
+		}
+		if c.start.Sub(f.rewrite.since) < searchFor {
+			c.postponed[inodeOf(in.info)], c.awaited[f], c.mustScan = true, true, true
+		}
 	}
-	in.close()
-	return nil
-}
-
-// awaitRewrite holds back a file that repeats the start of f, for as long as it grows. That is how cp and scp write a
-// longer copy over an old one.
-func (c *scan) awaitRewrite(f *file, in *candidate) {
-	if f.rewrite.size != in.content.Size {
-		f.rewrite = suspect{size: in.content.Size, since: c.start}
-	}
-	if c.start.Sub(f.rewrite.since) < searchFor {
-		c.postponed[inodeOf(in.info)], c.awaited[f], c.mustScan = true, true, true
-	}
+	return false
 }

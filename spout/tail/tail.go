@@ -18,7 +18,6 @@
 package tail
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -134,12 +133,6 @@ func (c Config) Validate() error {
 	}
 	_, err := c.dialect()
 	return err
-}
-
-func (c Config) withDefaults() Config {
-	c.Wait = cmp.Or(c.Wait, defaultWait)
-	c.Poll = cmp.Or(c.Poll, defaultPoll)
-	return c
 }
 
 // Check reports each pattern that matches no file, and all that cannot be read.

@@ -38,8 +38,7 @@ func (r *follower) turn(lines []Record) (b batch, ok bool) {
 		f.queued, r.queue = true, append(r.queue, f)
 	}
 	lines = f.withoutRepeats(lines)
-	f.noteChecksums(lines)
-	r.spillChecksums(f)
+	r.noteChecksums(f, lines)
 	r.countCut(lines)
 	b = f.track(lines)
 	f.publishEnd()
@@ -71,14 +70,9 @@ func (r *follower) read(f *file, o *opened, lines []Record) ([]Record, error) {
 	end := min(st.End, f.Content.Size)
 	chunk := r.chunk[:min(max(0, end-f.read()), chunkBytes)]
 	_, readErr := o.ReadAt(chunk, f.read())
-	var head []byte
-	if f.splitter == nil && readErr == nil {
-		head, readErr = o.head()
-	}
 	s := f.splitter
 	if s == nil && readErr == nil {
-		s, readErr = r.dialect.of(head).splitAt(o, f.Offset)
-		f.fromWindows = isFromWindows(head, r.dialect.of(head))
+		s, f.fromWindows, readErr = r.dialect.splitFile(o, f.Offset)
 	}
 	// To check after reading shows that the bytes came from this file, and not from what has replaced it.
 	if err := f.verify(o); err != nil || readErr != nil {

@@ -2,7 +2,6 @@ package tail
 
 import (
 	"log/slog"
-	"maps"
 	"sync"
 
 	"github.com/fsnotify/fsnotify"
@@ -24,17 +23,13 @@ type news struct {
 type watcher struct {
 	notify *fsnotify.Watcher // nil if nothing is watched
 	log    *slog.Logger
-	warned bool
+	warned sync.Once
 	// wake gets a value when there is news after there was none.
 	wake    chan struct{}
 	running sync.WaitGroup
 
 	mu   sync.Mutex
 	news news
-}
-
-func newWatcher(log *slog.Logger) *watcher {
-	return &watcher{log: log, wake: make(chan struct{}, 1)}
 }
 
 func (w *watcher) start() {
@@ -59,10 +54,9 @@ func (w *watcher) start() {
 }
 
 func (w *watcher) warn(err error) {
-	if !w.warned {
+	w.warned.Do(func() {
 		w.log.Warn("changes to files are found only by polling, and so later: raise fs.inotify's limits", "error", err)
-	}
-	w.warned = true
+	})
 }
 
 func (w *watcher) add(event fsnotify.Event) {
@@ -97,15 +91,14 @@ func (w *watcher) watch(folders map[string]bool) {
 	for folder := range folders {
 		wanted[realPath(folder)] = true // so that announcements name files by their real paths
 	}
-	missing := maps.Clone(wanted)
 	for _, folder := range w.notify.WatchList() {
-		delete(missing, folder)
 		if !wanted[folder] {
-			_ = w.notify.Remove(folder) // it fails if the folder has just gone, which ends the watch too
+			_ = w.notify.Remove(folder) // it fails if the folder has just been deleted, which ends the watch too
 		}
+		delete(wanted, folder)
 	}
 	before := len(w.notify.WatchList())
-	for folder := range missing {
+	for folder := range wanted {
 		if err := w.notify.Add(folder); err != nil && !isAbsent(err) {
 			w.warn(err)
 		}
