@@ -20,7 +20,8 @@ func (c *cli) kill() *cobra.Command {
 		Short: "Drain a topology and remove it",
 		Long: `Drain a topology, wait until its workers have gone, and free its name.
 
-Workers that are still running after the time-out are killed. The topology's dead letters and durable folders stay on their hosts.`,
+Workers that are still running after the time-out are killed.
+The topology's dead letters and durable folders stay on their hosts.`,
 	}, func(cmd *cobra.Command, client *control.Client, args []string) error {
 		req := &topov1.KillRequest{Name: args[0]}
 		if cmd.Flags().Changed("timeout") {

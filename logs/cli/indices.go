@@ -96,7 +96,7 @@ func withIndices(verb, short string, change func(context.Context, *logs.Sink, st
 	var filter indexFilter
 	flags := cmd.Flags()
 	filter.systems = systemsFlag(cmd, "only those of this `system`; repeat it, or use commas, for several")
-	flags.Func("older-than", "only indices whose period ended at least this `age` ago, such as 270d", cmdline.Age(&filter.olderThan))
+	flags.Func("older-than", "only indices whose period ended longer ago than this `age`, such as 270d", cmdline.Age(&filter.olderThan))
 	sinkName := flags.String("sink", "", "the sink (default: the first of kind elasticsearch)")
 	format := outputFlag(cmd, "table", "json")
 
