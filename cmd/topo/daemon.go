@@ -1,9 +1,8 @@
 package main
 
-// What the commands that keep running have in common.
+// This file holds what the daemons share: the commands dev, nimbus and supervisor.
 
 import (
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"os"
@@ -14,12 +13,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cli/cmdline"
+	"github.com/topo/topo/internal/cli/output"
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/rpc/endpoint"
 )
 
 const (
-	insecureUsage  = "allow links that have no TLS to leave loopback"
+	insecureUsage  = "allow connections without TLS to and from other machines"
 	healthUsage    = "the `address` at which to serve /healthz and /readyz"
 	metricsUsage   = "the `address` at which to serve /metrics for Prometheus, such as 127.0.0.1:7690"
 	advertiseUsage = "the `host` by which others reach this one, if not that of --listen"
@@ -35,7 +36,7 @@ func allowUserFlag(cmd *cobra.Command, users *[]string) {
 		"other `users` of this machine who may use the cluster without certificates; * for all")
 }
 
-// warnOfOpenEtcd tells of the one way into a cluster that its daemons cannot close.
+// warnOfOpenEtcd warns of an etcd without TLS, which gives access to the cluster that the daemons cannot restrict.
 func warnOfOpenEtcd(log *slog.Logger, members []string, certs string) {
 	if open := endpoint.OpenEtcd(members, certs); len(open) > 0 {
 		log.Warn("an etcd without TLS lets every user who reaches its port change what this cluster runs: "+
@@ -50,7 +51,7 @@ func (c *cli) logger(cmd *cobra.Command) *slog.Logger {
 	// Workers would inherit an ignored signal, so it is caught instead.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	options := &slog.HandlerOptions{ReplaceAttr: nameFlagsInLog}
-	if c.output == "json" {
+	if c.output.IsJSON() {
 		return slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
 	}
 	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options))
@@ -58,50 +59,39 @@ func (c *cli) logger(cmd *cobra.Command) *slog.Logger {
 
 // ready prints the first line that a daemon writes to stdout, for which a script can wait.
 func (c *cli) ready(cmd *cobra.Command, value any, text string) {
-	line := cmd.CommandPath() + " is ready: " + printable.Line(text)
-	if c.output == "json" {
-		doc, _ := json.Marshal(value) // it holds only strings
-		line = printable.JSON(string(doc))
+	if c.output.IsJSON() {
+		_ = output.JSONLine(cmd.OutOrStdout(), value) // a closed stdout must not stop the daemon
+	} else {
+		fmt.Fprintln(cmd.OutOrStdout(), cmd.CommandPath(), "is ready:", printable.Line(text))
 	}
-	fmt.Fprintln(cmd.OutOrStdout(), line)
 }
 
 // showPage follows the ready line with the web page's address, if there is one. In JSON the ready line has it.
 func (c *cli) showPage(cmd *cobra.Command, url string) {
-	if url != "" && c.output != "json" {
+	if url != "" && !c.output.IsJSON() {
 		fmt.Fprintln(cmd.OutOrStdout(), "Its web page is at", printable.Line(url))
 	}
 }
 
-// labels is the value of a --label flag.
-type labels map[string]string
-
-func (l labels) Type() string   { return "labels" }
-func (l labels) String() string { return "" }
-
-func (l labels) Set(list string) error {
-	for label := range strings.SplitSeq(list, ",") {
+// labels parses --label into m.
+func labels(m map[string]string) func(string) error {
+	return cmdline.EachItem(func(label string) error {
 		key, value, ok := strings.Cut(label, "=")
 		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
 		if !ok || key == "" {
 			return fmt.Errorf("write the label %q as KEY=VALUE", label)
 		}
-		if old, given := l[key]; given && old != value {
+		if old, given := m[key]; given && old != value {
 			return fmt.Errorf("the label %q has two values, and a host can have only one", key)
 		}
-		l[key] = value
-	}
-	return nil
+		m[key] = value
+		return nil
+	})
 }
 
-// workerUsers is the value of a --worker-user flag: users by topology, with "" for all others.
-type workerUsers map[string]string
-
-func (u workerUsers) Type() string   { return "users" }
-func (u workerUsers) String() string { return "" }
-
-func (u workerUsers) Set(list string) error {
-	for entry := range strings.SplitSeq(list, ",") {
+// workerUsers parses --worker-user into users, by topology. The user for all other topologies is stored under "".
+func workerUsers(users map[string]string) func(string) error {
+	return cmdline.EachItem(func(entry string) error {
 		topology, user, ok := strings.Cut(entry, "=")
 		if !ok {
 			topology, user = "", entry
@@ -110,10 +100,10 @@ func (u workerUsers) Set(list string) error {
 		if user == "" {
 			return fmt.Errorf("write %q as USER or TOPOLOGY=USER", entry)
 		}
-		if old, given := u[topology]; given && old != user {
+		if old, given := users[topology]; given && old != user {
 			return fmt.Errorf("the same workers cannot run as both %s and %s", old, user)
 		}
-		u[topology] = user
-	}
-	return nil
+		users[topology] = user
+		return nil
+	})
 }

@@ -58,7 +58,7 @@ When interrupted it drains its workers. Started again on the same --dir, it resu
 	flags.StringVar(&cfg.Listen, "listen", endpoint.DefaultNimbus, "nimbus's `address`; port 0 takes a free one")
 	flags.StringVar(&cfg.Web, "web", web.DefaultListen,
 		"the web page's `address`; with another --listen, the default is a free port")
-	flags.Var(labels(cfg.Labels), "label", "a `KEY=VALUE` label for both supervisors (repeatable)")
+	flags.Func("label", "a `KEY=VALUE` label for both supervisors (repeatable)", labels(cfg.Labels))
 	workerEnvFlags(flags, &cfg.EnvDir, &cfg.EnvFiles, &cfg.PassEnv)
 	flags.StringVar(&cfg.Checkpoints, "checkpoints", "", checkpointsUsage+" (default: checkpoints, in --dir)")
 	flags.StringVar(&cfg.Metrics, "metrics", "", metricsUsage)

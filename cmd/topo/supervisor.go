@@ -34,9 +34,9 @@ When it stops, its workers go on. Started again on the same --dir, it adopts the
 	allowUserFlag(cmd, &cfg.AllowUsers)
 	flags := cmd.Flags()
 	flags.StringVar(&cfg.Dir, "dir", "", "the `folder` for this host's identity, its workers' logs and their data")
-	flags.Var(labels(cfg.Labels), "label", "a `KEY=VALUE` label for this host (repeatable)")
-	flags.Var(workerUsers(cfg.WorkerUsers), "worker-user",
-		"the `USER` that workers run as, or TOPOLOGY=USER for one topology's (repeatable)")
+	flags.Func("label", "a `KEY=VALUE` label for this host (repeatable)", labels(cfg.Labels))
+	flags.Func("worker-user",
+		"the `USER` that workers run as, or TOPOLOGY=USER for one topology's (repeatable)", workerUsers(cfg.WorkerUsers))
 	flags.Float64Var(&cfg.Cores, "cores", 0, "the `cores` that tasks may claim here (default: the machine's)")
 	flags.Func("memory", "the `size` that tasks may claim here, such as 8GiB (default: the machine's)",
 		func(size string) (err error) {
