@@ -87,12 +87,12 @@ func TestDiagnosisNamesTheCause(t *testing.T) {
 	}{
 		"a slow bolt": {func(f *fixture, _ *atomic.Bool) {
 			f.collect("out", f.bolt("enrich", quick(f, f.flood()).Shuffle(), taking(20*ms), topology.Tasks(2)).Shuffle())
-		}, "slow_bolt", "enrich is the bottleneck: 100% busy, taking 20 ms for a tuple"},
+		}, "slow_bolt", "enrich is the bottleneck: 100% busy, taking 20 ms per tuple"},
 
 		"a slow bolt whose keys are even": {func(f *fixture, _ *atomic.Bool) {
 			byValue := topology.Fields(quick(f, f.flood()), func(v int) int { return v })
 			f.collect("out", f.bolt("enrich", byValue, taking(20*ms), topology.Tasks(16)).Shuffle())
-		}, "slow_bolt", "busy, taking 20 ms for a tuple"},
+		}, "slow_bolt", "busy, taking 20 ms per tuple"},
 
 		"a slow bolt whose calls are uneven, below a spout that is not held back": {func(f *fixture, _ *atomic.Bool) {
 			many := f.bolt("split", f.spout("in", &source{n: 1, endless: true}).Shuffle(), func(c call, _ int, out ints) error {
@@ -130,7 +130,7 @@ func TestDiagnosisNamesTheCause(t *testing.T) {
 
 		"an idle source": {func(f *fixture, _ *atomic.Bool) {
 			f.collect("out", quick(f, f.spout("in", &source{endless: true})).Shuffle())
-		}, "idle_source", "in is idle: its source has given nothing for 9 s"},
+		}, "idle_source", "in is idle: its source has had no records for 9 s"},
 
 		"nothing": {func(f *fixture, _ *atomic.Bool) {
 			f.bolt("enrich", quick(f, f.trickle("in", 50*ms)).Shuffle(), taking(10*ms))
@@ -175,7 +175,7 @@ func TestDiagnosisNamesTheCause(t *testing.T) {
 				}
 				return nil
 			})
-		}, "failing", "50% of the tuples of check went wrong in the last 9 s (9 dead-lettered): dead letter: no timestamp"},
+		}, "failing", "50% of the tuples of check had failures in the last 9 s (9 dead-lettered): dead letter: no timestamp"},
 
 		"a source that fails, and so is not idle": {func(f *fixture, _ *atomic.Bool) {
 			broken := spout.Func(func(context.Context) (int, error) { return 0, errors.New("access denied") })
@@ -188,7 +188,7 @@ func TestDiagnosisNamesTheCause(t *testing.T) {
 				return spout.Func(func(ctx context.Context) (int, error) { time.Sleep(100 * ms); return 1, ctx.Err() })(ctx, task)
 			})
 			f.collect("out", quick(f, lagging).Shuffle())
-		}, "slow_source", "it reads 10 a second and is 5,000 behind"},
+		}, "slow_source", "it reads 10 records/s and is 5,000 behind"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

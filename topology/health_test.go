@@ -106,7 +106,7 @@ func TestALongCallIsNotTimeOutsideExecute(t *testing.T) {
 		after(50 * time.Second)
 		for range 20 {
 			after(time.Second)
-			wantText(t, f.wantHealthFor(0, "degraded slow_bolt"), "taking 8 s for a tuple")
+			wantText(t, f.wantHealthFor(0, "degraded slow_bolt"), "taking 8 s per tuple")
 		}
 	})
 }
@@ -327,6 +327,6 @@ func TestALossOutlastsAStandaloneRunUntilItsFileIsDeleted(t *testing.T) {
 	})
 	wantEqual(t, "damaging the file", os.WriteFile(path, []byte("{"), 0o600), nil)
 	run(func(f *fixture, _ topology.Counter) {
-		wantText(f.t, f.wantDiagnosis("problem"), "may tell of lost data")
+		wantText(f.t, f.wantDiagnosis("problem"), "may record lost data")
 	})
 }

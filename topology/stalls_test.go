@@ -25,9 +25,9 @@ func TestTheDiagnosisNamesThePartitionThatStallsEventTime(t *testing.T) {
 		idleAfter   time.Duration
 		says        string
 	}{
-		"out of reach":           {true, true, time.Second, "which has given nothing for 60 s and is not caught up"},
-		"a spout that is blind":  {false, false, time.Second, "which has given nothing for 60 s"},
-		"a long wait for idling": {true, false, time.Hour, "which has given nothing for 60 s and is not idle yet"},
+		"out of reach":           {true, true, time.Second, "which has had no records for 60 s and is not caught up"},
+		"a spout that is blind":  {false, false, time.Second, "which has had no records for 60 s"},
+		"a long wait for idling": {true, false, time.Hour, "which has had no records for 60 s and is not idle yet"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onFakeClock(t, func(t *testing.T, f *fixture) {

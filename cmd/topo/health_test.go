@@ -58,7 +58,7 @@ func TestEveryCommandTellsOfADrainThatWasCutShort(t *testing.T) {
 	}
 	host := stalled().Workers[0].Host
 	eventually(t, "the outage has its warning", func() bool {
-		return strings.Contains(u.ok("status", "shop"), "loses what is unacked, since numbers cannot replay")
+		return strings.Contains(u.ok("status", "shop"), "loses the unacked values, because numbers cannot replay")
 	})
 
 	for _, command := range [][]string{

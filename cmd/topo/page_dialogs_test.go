@@ -28,7 +28,7 @@ func acknowledgesOnlyWhatItNames(o onlooker) {
 	failUpgrade()
 	o.see(".diagnosis", "revision 3 failed")
 	o.click("dialog [type=submit]")
-	mustSay(o.t, o.see(".reports", "that still stands"), "has lost 1,200", "revision 2 failed")
+	mustSay(o.t, o.see(".reports", "they remain unacknowledged"), "has lost 1,200", "revision 2 failed")
 	mustSay(o.t, o.see(".diagnosis", "has lost 1,200"), "revision 3 failed")
 	o.screenshot("acknowledged-in-part")
 

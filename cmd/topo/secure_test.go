@@ -105,7 +105,7 @@ func admitted(t *testing.T, addr string, creds credentials.TransportCredentials)
 		cancel()
 		switch s := status.Convert(err); {
 		case s.Code() == codes.Unavailable, s.Code() == codes.PermissionDenied:
-		case s.Code() == codes.Unimplemented && strings.Contains(s.Message(), "lets nobody call"):
+		case s.Code() == codes.Unimplemented && strings.Contains(s.Message(), "does not allow calls to"):
 		default:
 			names = append(names, path.Base(method))
 		}

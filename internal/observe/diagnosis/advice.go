@@ -95,7 +95,7 @@ func (e *analysis) rollBack() string {
 	if r == nil || r.GetUndone() != nil || r.GetTrial() == nil && (r.GetCurrent() <= 1 || r.GetNewest().GetNumber() != r.GetCurrent()) {
 		return ""
 	}
-	return "go back to the revision before with " + e.command("rollback")
+	return "roll back to the previous revision with " + e.command("rollback")
 }
 
 // suspectFor is how many seconds after its acceptance an upgrade is still suspected of causing a new fault.

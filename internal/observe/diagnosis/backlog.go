@@ -200,7 +200,7 @@ func (e *analysis) findCatchingUp(c *component) {
 	}
 	e.downgradeBottlenecks()
 	e.find(progressing, topov1.Cause_CAUSE_CATCHING_UP, c, fmt.Sprintf("it is catching up: %s is %s behind, "+
-		"and needs about %s at this pace", c.GetName(), b.words(b.amount), Seconds(max(left, 1))), "")
+		"and needs about %s at this rate", c.GetName(), b.words(b.amount), Seconds(max(left, 1))), "")
 }
 
 func (e *analysis) findFallingBehind(c *component, b trend) {
@@ -215,13 +215,13 @@ func (e *analysis) findFallingBehind(c *component, b trend) {
 	})
 	advice := ""
 	if !e.hasBottleneck() && !c.explained && !c.stalled {
-		advice = sentences("Nothing holds it back.", e.slowSpoutAdvice(c))
+		advice = sentences("It is under no back-pressure.", e.slowSpoutAdvice(c))
 	}
 	e.find(degraded, topov1.Cause_CAUSE_FALLING_BEHIND, c, text, advice)
 }
 
 func (e *analysis) slowSpoutAdvice(c *component) string {
-	const look = "Look at its source, at the link to that, and at any rate limit."
+	const look = "Check its source, the network path to it, and any rate limit."
 	if more := e.moreTasks(c); more != "" {
 		return look + " If the source has more partitions than it has tasks, " + more + "."
 	}

@@ -48,7 +48,7 @@ func (e *analysis) downgradeBursts() {
 
 func markAsBurst(f *topov1.Finding) {
 	f.State, f.Text = progressing, "for the moment, "+f.GetText()
-	f.Advice = sentences("Nothing needs doing unless this lasts.", f.GetAdvice())
+	f.Advice = sentences("No action is needed unless this lasts.", f.GetAdvice())
 }
 
 // isOverloaded reports whether a task has been under back-pressure or fully busy for longer than a burst, or has that

@@ -62,7 +62,7 @@ func (e *analysis) checkCheckpoints() {
 	if cs.GetUncommitted() > 0 {
 		left += ", and " + Count(float64(cs.GetUncommitted())) + " records are not committed"
 	}
-	f.Advice = sentences(f.GetAdvice(), left+". A restart would read those since then again.")
+	f.Advice = sentences(f.GetAdvice(), left+". A restart would read everything since the last checkpoint again.")
 }
 
 // checkpointReport returns the checkpoint figures of worker 0, which coordinates checkpoints, or nil.
@@ -111,7 +111,7 @@ func (e *analysis) findRestoreLoop(own *topov1.Checkpoints) *topov1.Finding {
 		}
 	}
 	f := e.find(unhealthy, topov1.Cause_CAUSE_RESTORE_LOOP, nil,
-		fmt.Sprintf("it goes back to a checkpoint about every %s, and last did %s ago", Seconds(apart), Seconds(ages[len(ages)-1])),
+		fmt.Sprintf("it is restored from a checkpoint about every %s, most recently %s ago", Seconds(apart), Seconds(ages[len(ages)-1])),
 		sentences("Each restore repeats the work since the last checkpoint.", either(e.readLog(0), e.rollBack())))
 	f.Error = restores[len(restores)-1].GetError()
 	return f
@@ -129,13 +129,13 @@ func (e *analysis) findStalledCheckpoint(own *topov1.Checkpoints, problems map[s
 		return f
 	}
 	if p := cmp.Or(problems[metrics.SubjectStore], problems[metrics.SubjectParts]); p != nil {
-		return stalled(e.ago(p.GetSince()), p, "checkpoints have failed at their store for "+e.lasted(p),
-			"Fix the checkpoint store, and they go on by themselves.")
+		return stalled(e.ago(p.GetSince()), p, "the checkpoint store has been failing for "+e.lasted(p),
+			"Fix the checkpoint store. Checkpoints then resume automatically.")
 	}
 	if !whole {
 		return nil
 	}
-	const fixTheCause = "Fix what holds it up, and it goes on by itself."
+	const fixTheCause = "Fix what it is waiting for. It then continues automatically."
 	var took metrics.Histogram
 	took.Merge(own.GetSeconds())
 	slow := max(slowCheckpoint, min(3*took.Quantile(0.9), 10*stalledCheckpoint))
@@ -170,7 +170,7 @@ func (e *analysis) findStalledCheckpoint(own *topov1.Checkpoints, problems map[s
 	if seconds >= max(slow, stalledCheckpoint) {
 		return stalled(seconds, p, "no checkpoint has completed since a restore that began "+e.lasted(p)+" ago", either(e.readLog(0)))
 	}
-	f := e.find(progressing, topov1.Cause_CAUSE_STARTING, nil, "it is going back to its last checkpoint", "")
+	f := e.find(progressing, topov1.Cause_CAUSE_STARTING, nil, "it is restoring its last checkpoint", "")
 	f.Error = p.GetError()
 	return f
 }

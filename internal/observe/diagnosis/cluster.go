@@ -13,7 +13,7 @@ import (
 // or its hosts have problems.
 func (e *analysis) checkCluster() {
 	st := e.status
-	const seeHosts = "`topo nodes` shows the hosts, their room and their problems."
+	const seeHosts = "`topo nodes` shows the hosts, their free capacity and their problems."
 	switch problems := st.GetProblems(); {
 	case len(st.GetWorkers()) > 0, st.GetFrozen() != "":
 		for _, problem := range problems {
@@ -28,7 +28,7 @@ func (e *analysis) checkCluster() {
 	case e.ago(st.GetSubmitted()) < answerWithin:
 		e.find(progressing, topov1.Cause_CAUSE_STARTING, nil, "it is about to be placed", "")
 	default:
-		e.find(unhealthy, topov1.Cause_CAUSE_UNPLACED, nil, "it has no workers", "Check that a nimbus leads: `topo nodes` names it.")
+		e.find(unhealthy, topov1.Cause_CAUSE_UNPLACED, nil, "it has no workers", "Check that nimbus has a leader: `topo nodes` shows it.")
 	}
 	for _, id := range slices.Sorted(maps.Keys(st.GetTroubledHosts())) {
 		e.find(degraded, topov1.Cause_CAUSE_CLUSTER_PROBLEM, nil, "its host "+id+" "+st.GetTroubledHosts()[id].GetProblem(),
@@ -52,7 +52,7 @@ func (e *analysis) checkRelease() {
 	release, acknowledge := st.GetRelease(), "accept what runs now with "+e.command("acknowledge")
 	if trial := release.GetTrial(); trial != nil {
 		f := e.find(progressing, topov1.Cause_CAUSE_ON_TRIAL, nil, fmt.Sprintf("revision %d is on trial", release.GetNewest().GetNumber()),
-			"It is accepted or undone by itself. "+e.command("rollback")+" calls it off.")
+			"It will be accepted or undone automatically. "+e.command("rollback")+" cancels the trial.")
 		if trial.GetFault() != "" {
 			f.State, f.Text, f.Error = degraded, f.GetText()+", and is undone unless it recovers", trial.GetFault()
 		} else if trial.GetWaiting() != "" {
@@ -80,7 +80,7 @@ func (e *analysis) checkRelease() {
 		change = "a rebalance"
 	}
 	f := e.find(degraded, topov1.Cause_CAUSE_SWITCH_FAILED, nil,
-		fmt.Sprintf("%s was given up %s ago, since the new workers did not start", change, Seconds(e.ago(failure.GetTime()))),
+		fmt.Sprintf("%s was given up %s ago, because the new workers did not start", change, Seconds(e.ago(failure.GetTime()))),
 		either("fix the cause and try again", acknowledge))
 	f.Error, f.Output, f.Acknowledgeable = failure.GetError(), failure.GetOutput(), true
 }

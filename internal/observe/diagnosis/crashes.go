@@ -192,7 +192,7 @@ func (e *analysis) findPoisonSearch(w *topov1.WorkerStatus) *topov1.Finding {
 		w.Health = &topov1.Health{State: state, Cause: topov1.Cause_CAUSE_CRASH_LOOP, Text: "crash loop"}
 	}
 	return e.find(state, topov1.Cause_CAUSE_CRASH_LOOP, nil,
-		fmt.Sprintf("worker %d has died time after time, and is checking whether a record kills its process", w.GetIndex()),
-		"If one does, it becomes a dead letter"+letters+", and the rest go on. If none does, the deaths go on until you fix their cause: "+
+		fmt.Sprintf("worker %d has died repeatedly, and is checking whether a record kills its process", w.GetIndex()),
+		"If one does, it becomes a dead letter"+letters+", and processing continues. If none does, the crashes continue until you fix their cause: "+
 			e.readLog(w.GetIndex())+".")
 }

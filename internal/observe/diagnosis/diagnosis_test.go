@@ -68,7 +68,7 @@ func TestFindings(t *testing.T) {
 		"unplaced: it has no workers: no host has room": func(s scene) {
 			s.Workers, s.Problems = nil, []string{"no host has room"}
 		},
-		"worker_down: worker 1, on h, is down, and will be tried again: out of memory": func(s scene) {
+		"worker_down: worker 1, on h, is down, and will be restarted: out of memory": func(s scene) {
 			s.in.Recent.Times = blocked
 			s.Workers[1] = &topov1.WorkerStatus{Index: 1, Host: "h", State: topov1.WorkerState_WORKER_STATE_RESTARTING,
 				LastExit: &topov1.WorkerExit{Error: "out of memory"}}
@@ -85,7 +85,7 @@ func TestFindings(t *testing.T) {
 		"source_outage: in has not reached its source for 40 s: refused": func(s scene) {
 			s.in.Problems, s.in.Recent.Emitted = outage("brokers", 40), 0
 		},
-		"stalled_checkpoints: checkpoints have failed at their store for 7 s: refused": func(s scene) {
+		"stalled_checkpoints: the checkpoint store has been failing for 7 s: refused": func(s scene) {
 			s.Graph.Checkpointed = true
 			s.Workers[0].Report.Problems = outage("checkpoint store", 7)
 		},
@@ -105,14 +105,14 @@ func TestFindings(t *testing.T) {
 			s.in.Recent.Emitted, s.in.QuietSeconds, s.in.Gauges = 0, 60, map[string]float64{"lag": 7}
 		},
 		// Its lag is only what waits for the next checkpoint.
-		"idle_source: in is idle: its source has given nothing for 60 s": func(s scene) {
+		"idle_source: in is idle: its source has had no records for 60 s": func(s scene) {
 			s.in.Recent.Emitted, s.in.QuietSeconds, s.in.Gauges = 0, 60, map[string]float64{"lag": 7}
 			s.Workers[0].Report.Checkpoints = &topov1.Checkpoints{Last: ago(100)}
 		},
 		"slow_source: in has read nothing for 8 s, though its source has 35,000 unread": func(s scene) {
 			s.in.Recent.Emitted, s.in.QuietSeconds, s.in.Gauges = 0, 8, map[string]float64{"lag": 35000, "unread": 35000}
 		},
-		"slow_source: in is behind: it reads 100 a second and nothing holds it back, but its source has 900 unread": func(s scene) {
+		"slow_source: in is behind: it reads 100 records/s and nothing holds it back, but its source has 900 unread": func(s scene) {
 			s.in.Gauges = map[string]float64{"lag": 1400, "unread": 900}
 		},
 		"healthy: it keeps up with its sources, at 200 tuples a second; the busiest bolt is out, at 20%": func(s scene) {

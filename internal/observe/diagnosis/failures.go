@@ -139,7 +139,7 @@ func (e *analysis) findFailures(c *component, period func(*topov1.TaskReport) *t
 	for _, w := range failureWords {
 		counts = append(counts, labelledCount{failures[w.cause], w.words})
 	}
-	f := e.find(progressing, topov1.Cause_CAUSE_FAILING, c, fmt.Sprintf("%s of the tuples of %s went wrong in the last %s (%s)",
+	f := e.find(progressing, topov1.Cause_CAUSE_FAILING, c, fmt.Sprintf("%s of the tuples of %s had failures in the last %s (%s)",
 		Percent(share), c.GetName(), Seconds(seconds), listCounts(counts...)), "")
 	if failed == failures[metrics.Lost] { // replays are the normal recovery from a restart, and leave no error
 		return true

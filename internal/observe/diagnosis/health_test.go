@@ -134,7 +134,7 @@ var verdicts = map[string]struct {
 	"a loop, by its last exit": {func(s scene) { s.died(1, "exit status 3", "", 22, 14, 6); s.Workers[1].Exits = nil }, "unhealthy crash_loop"},
 	"a search for a record": {func(s scene) {
 		s.Workers[1].Report.Problems = []*topov1.Problem{{Subject: "crash loop", Since: ago(3), Error: private}}
-	}, "degraded crash_loop: worker 1 has died time after time"},
+	}, "degraded crash_loop: worker 1 has died repeatedly"},
 
 	"a hang at the start":                   {func(s scene) { s.hung(47) }, "unhealthy worker_down: worker 1, on h, has not started: it hung"},
 	"two hangs":                             {func(s scene) { s.hung(100, 10) }, "unhealthy crash_loop: worker 1 has died 2 times in 100 s"},
@@ -223,7 +223,7 @@ var verdicts = map[string]struct {
 		s.Workers[0].Report.Problems = []*topov1.Problem{{Subject: "restore", Since: ago(100), Error: private}}
 	}, "unhealthy stalled_checkpoints"},
 	"a restore loop": {func(s scene) { s.checkpoints(&topov1.Checkpoints{LastRestores: restores(45, 25, 5)}) },
-		"unhealthy restore_loop: it goes back to a checkpoint about every 20 s"},
+		"unhealthy restore_loop: it is restored from a checkpoint about every 20 s"},
 	"the restores of one lost worker": {func(s scene) { s.checkpoints(&topov1.Checkpoints{LastRestores: restores(12, 11, 10)}) }, "healthy"},
 	"the restores of planned restarts": {func(s scene) {
 		s.checkpoints(&topov1.Checkpoints{LastRestores: restores(45, 25, 15)})
@@ -400,7 +400,7 @@ func TestASpoutThatReadsNothingIsNotGivenMoreTasks(t *testing.T) {
 }
 
 func TestASearchPromisesNoDeadLetter(t *testing.T) {
-	if got := adviceIn(verdicts["a search for a record"].change); !strings.Contains(got, "If none does, the deaths go on") {
+	if got := adviceIn(verdicts["a search for a record"].change); !strings.Contains(got, "If none does, the crashes continue") {
 		t.Errorf("got %q", got)
 	}
 }

@@ -48,7 +48,7 @@ func (e *analysis) checkLateValues(c *component) {
 	}
 	e.find(state, topov1.Cause_CAUSE_LATE_VALUES, c,
 		fmt.Sprintf("%s has had %s late %s (%s), the last %s", c.GetName(), Count(float64(late)), values, places, when),
-		sentences("They are in no window.",
+		sentences("They are not counted in any window.",
 			c.inCode("In the program, raise the delay of Watermarks if a partition is out of order, or IdleAfter if it has pauses.")))
 }
 

@@ -82,7 +82,7 @@ func (e *analysis) checkBolt(c *component) {
 		e.explainBusy(c, hot)
 	case fullest.load.GetFull() >= mostly && fullest.GetHistograms()[metrics.WriteSeconds] != nil:
 		// A sink holds its inputs until they are written, so a higher limit would only make more of them wait.
-		f := e.find(degraded, topov1.Cause_CAUSE_SLOW_BOLT, c, "", either("look at what it writes to", e.moreTasks(c)))
+		f := e.find(degraded, topov1.Cause_CAUSE_SLOW_BOLT, c, "", either("check its destination", e.moreTasks(c)))
 		f.Text = fmt.Sprintf("%s has waited for its writes %s of the time", c.blame(f, fullest), Percent(fullest.load.GetFull()))
 		if writes := fullest.GetRecent().GetHistograms()[metrics.WriteSeconds]; writes.GetSum() > 0 {
 			f.Text += ", " + cost(fullest)
@@ -129,7 +129,7 @@ func (e *analysis) explainBusy(c *component, hot task) {
 		f.Text = fmt.Sprintf("%s is the bottleneck: %s busy, %s", c.GetName(), Percent(c.load.GetBusy()), cost(hot))
 		look := "look at the CPU of its host"
 		if hot.GetHistograms()[metrics.WriteSeconds] != nil {
-			look = "look at what it writes to"
+			look = "check its destination"
 		} else if !e.standalone() && c.GetConfiguration() == nil {
 			look = "see where its time goes with " + e.command("profile")
 		}
@@ -162,7 +162,7 @@ func cost(t task) string {
 	case calls.GetSum()+present < recent.GetTimes().GetBusy()/2:
 		return "mostly outside Execute"
 	}
-	return "taking " + Seconds(max(t.meanCall(), present)) + " for a tuple"
+	return "taking " + Seconds(max(t.meanCall(), present)) + " per tuple"
 }
 
 // checkReading detects a spout task that has a backlog and no back-pressure, but has read nothing for a long time. Only
@@ -180,8 +180,8 @@ func (e *analysis) checkReading(c *component) {
 	}
 	t := hung[0]
 	f := e.find(unhealthy, topov1.Cause_CAUSE_SLOW_SOURCE, c, "", sentences(
-		either("look at its source and the link to it", e.onCluster("see where it waits with "+e.goroutines(t))),
-		c.inCode("If its Next hangs, give what that waits for a time limit in the program.")))
+		either("check its source and the network path to it", e.onCluster("see where it waits with "+e.goroutines(t))),
+		c.inCode("If its Next hangs, add a time-out in the program to the call that blocks.")))
 	who, of := c.GetName(), c
 	if len(hung) < len(c.tasks) {
 		who, of = c.blame(f, t), c.only(t)
@@ -202,7 +202,7 @@ func (e *analysis) checkSpout(c *component, stalling bool) {
 		e.find(degraded, topov1.Cause_CAUSE_PENDING_LIMIT, c, fmt.Sprintf(
 			"%s is at its pending limit %s of the time, with %s unacked, while %s",
 			name, Percent(fullest.load.GetFull()), Count(float64(c.load.GetPending())), c.slack()),
-			either("look at how long the bolts below it take to settle a tuple",
+			either("look at how long the bolts below it take to ack a tuple",
 				c.change("raise", "MaxPending"), c.change("raise", "MaxPendingBytes")))
 	case held.load.GetBlocked() >= mostly:
 		e.find(degraded, topov1.Cause_CAUSE_BLOCKED, c, fmt.Sprintf("%s is held back %s of the time, though %s",
@@ -212,21 +212,21 @@ func (e *analysis) checkSpout(c *component, stalling bool) {
 	case finished:
 		e.find(healthy, topov1.Cause_CAUSE_IDLE_SOURCE, c, name+" has reached the end of its input", "")
 	case rate > 0 && lag > rate*e.lagAllowed():
-		e.find(degraded, topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s is the bottleneck: it reads %s a second and is %s behind, "+
+		e.find(degraded, topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s is the bottleneck: it reads %s records/s and is %s behind, "+
 			"though nothing holds it back", name, Count(rate), Count(lag)), e.slowSpoutAdvice(c))
 	case backlog != "" && stalling:
 	case rate > 0 && backlog != "":
-		e.find(degraded, topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s is behind: it reads %s a second and nothing holds it back, but %s",
+		e.find(degraded, topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s is behind: it reads %s records/s and nothing holds it back, but %s",
 			name, Count(rate), backlog), e.slowSpoutAdvice(c))
 	case rate > 0:
 	case backlog != "":
 		e.find(degraded, topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s has read nothing for %s, though %s",
-			name, Seconds(quiet), backlog), "Look at its source, and the link to it.")
+			name, Seconds(quiet), backlog), "Check its source and the network path to it.")
 	case lag > 0 && quiet > e.lagAllowed() && c.load.GetPending() == 0:
 		e.find(degraded, topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s has read nothing for %s, though it is %s behind",
 			name, Seconds(quiet), Count(lag)), "Look at its source.")
 	default:
-		e.find(healthy, topov1.Cause_CAUSE_IDLE_SOURCE, c, name+" is idle: its source has given nothing for "+Seconds(quiet), "")
+		e.find(healthy, topov1.Cause_CAUSE_IDLE_SOURCE, c, name+" is idle: its source has had no records for "+Seconds(quiet), "")
 	}
 }
 

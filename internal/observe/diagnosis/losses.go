@@ -14,21 +14,21 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-const replayAdvice = "Only a source that keeps values until they are acked outlasts a crash, or a drain that is cut short."
+const replayAdvice = "To survive a crash or an interrupted drain, use a source that keeps values until they are acked."
 
 // lossWords has the text and the advice for each counter of lost data. The text is a format that takes the component
 // and the count.
 var lossWords = map[string]struct{ text, advice string }{
 	metrics.LostRecords: {
 		"%s has lost %s of its records, which were gone from its source before it had read them",
-		"Have the source keep its records for longer.",
+		"Increase the source's retention.",
 	},
 	metrics.LostBytes: {
 		"%s has lost %s bytes, which were gone from its source before it had read them",
 		"Keep files for longer before they are deleted or truncated.",
 	},
 	metrics.LostUnseen: {
-		"%s may have lost input that came and went before it looked (occurrences: %s)",
+		"%s may have lost input that was written and removed between two scans (occurrences: %s)",
 		"Keep more rotated files.",
 	},
 	metrics.UnanchoredLost: {
@@ -70,9 +70,9 @@ func (e *analysis) checkLosses() {
 		if c := e.byName[sum.Component]; c != nil && sum.Counter == metrics.UnanchoredLost {
 			words.advice = c.inCode(words.advice)
 		}
-		until := "This stands until you run " + e.command("acknowledge") + "."
+		until := "This finding remains until you run " + e.command("acknowledge") + "."
 		if e.standalone() {
-			until = "This stands until you delete " + filepath.Join(e.status.GetWorkers()[0].GetDataDir(), losses.FileName) + "."
+			until = "This finding remains until you delete " + filepath.Join(e.status.GetWorkers()[0].GetDataDir(), losses.FileName) + "."
 		}
 		f := e.find(unhealthy, topov1.Cause_CAUSE_LOST_DATA, nil, text, sentences(words.advice, until))
 		f.Component, f.Acknowledgeable = sum.Component, !e.standalone()
@@ -88,8 +88,8 @@ func (e *analysis) outageAdvice() string {
 		}
 	}
 	if len(spouts) == 0 {
-		return "Fix what it writes to. Nothing is lost meanwhile, and it goes on by itself."
+		return "Fix its destination. Nothing is lost meanwhile, and it resumes automatically."
 	}
-	return "Fix what it writes to, and it goes on by itself. Until then a kill, a rebalance, an upgrade or any other stop " +
-		"loses what is unacked, since " + listFew(spouts) + " cannot replay."
+	return "Fix its destination. It then resumes automatically. Until then a kill, a rebalance, an upgrade or any other stop " +
+		"loses the unacked values, because " + listFew(spouts) + " cannot replay."
 }

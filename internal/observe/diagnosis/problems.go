@@ -61,7 +61,7 @@ func (e *analysis) checkProblems(c *component) {
 			f.Advice = e.outageAdvice()
 		case topov1.Cause_CAUSE_SOURCE_OUTAGE:
 			f.Text = fmt.Sprintf("%s has not reached its source for %s", who, e.lasted(first.Problem))
-			f.Advice = "Fix what it reads from. It goes on by itself."
+			f.Advice = "Fix its source. It then resumes automatically."
 		case topov1.Cause_CAUSE_STUCK:
 			f.Text, f.Advice = who+" is stuck", e.stuckAdvice(c, first.task)
 		default:
@@ -138,11 +138,11 @@ func (e *analysis) findStuck(c *component, t task, seconds float64, hasInput boo
 }
 
 func (e *analysis) stuckAdvice(c *component, t task) string {
-	look := e.readLog(t.worker) + " for the call's stack, which comes after 30 s"
+	look := e.readLog(t.worker) + " for the call's stack, which is logged after 30 s"
 	if !e.standalone() {
 		look = "see where it waits with " + e.goroutines(t)
 	}
-	return sentences(either(look, e.rollBack()), c.inCode("Give what it waits for a time limit in the program."))
+	return sentences(either(look, e.rollBack()), c.inCode("Add a time-out in the program to the call that blocks."))
 }
 
 // destinations lists the subjects of the outages, with a leading space. It returns "" if all the subjects are generic.

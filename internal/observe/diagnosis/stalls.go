@@ -25,7 +25,7 @@ const (
 func Holder(h *topov1.EventTimeHolder) string {
 	task := fmt.Sprintf("%s[%d]", h.GetComponent(), h.GetTask())
 	partition := fmt.Sprintf("partition %q of %s", h.GetPartition(), task)
-	silent := partition + ", which has given nothing for " + Seconds(h.GetSilentSeconds())
+	silent := partition + ", which has had no records for " + Seconds(h.GetSilentSeconds())
 	switch h.GetReason() {
 	case topov1.HoldReason_HOLD_REASON_READING:
 		return partition + ", which is being read"
@@ -54,10 +54,10 @@ func Holder(h *topov1.EventTimeHolder) string {
 // code change.
 var stallAdvice = map[topov1.HoldReason]struct{ any, inCode string }{
 	topov1.HoldReason_HOLD_REASON_READING: {
-		"Its values do not move its watermark: check their times, and the clock of their sender.",
+		"Its values do not advance its watermark: check their timestamps, and the sender's clock.",
 		"The function of Watermarks may return the wrong field or unit.",
 	},
-	topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP: {any: "It has a backlog that waits its turn, or cannot be reached. " +
+	topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP: {any: "The partition has a backlog that has not been read yet, or is unreachable. " +
 		"Nothing is lost: event time moves on once it has been read."},
 	topov1.HoldReason_HOLD_REASON_CAUGHT_UP: {
 		"Event time moves on once the partition counts as idle.", "Lower the spout's IdleAfter in the program to wait less.",
@@ -96,7 +96,7 @@ func (e *analysis) checkStalls() (stalling map[string]bool) {
 			text, advice = text+", though values keep coming", stallAdvice[topov1.HoldReason_HOLD_REASON_READING]
 		case e.isLeftBehind(c):
 			text = fmt.Sprintf("the event time of %s is %s, which is %s behind the newest partition", c.GetName(), at, Seconds(lead(t)))
-			advice.any, advice.inCode = "No window closes that is newer than that partition's values. Check the clock of their sender.", ""
+			advice.any, advice.inCode = "Windows that are newer than that partition's values cannot close. Check the sender's clock.", ""
 			if lead(t) < day {
 				state = degraded
 			}

@@ -110,7 +110,7 @@ func (e *analysis) checkWorker(w *topov1.WorkerStatus) (isStarting bool) {
 	if lastStartHung(w, state) {
 		f := down(unhealthy, "has not started: it hung, and was killed "+Seconds(e.ago(exit.GetTime()))+" ago",
 			sentences(either(e.readLog(w.GetIndex())+" for where it waited", e.rollBack()),
-				"If it is only slow, wait: each start gets longer."))
+				"If it is only slow, wait: each attempt gets a longer time-out."))
 		f.Error = exit.GetError()
 		return false
 	}
@@ -134,13 +134,13 @@ func (e *analysis) checkWorker(w *topov1.WorkerStatus) (isStarting bool) {
 			down(unhealthy, "has stopped", either(e.readLog(w.GetIndex())))
 		}
 	case restarting: // checkDeaths decides how serious the exits are
-		f := down(progressing, "is down, and will be tried again", "")
+		f := down(progressing, "is down, and will be restarted", "")
 		f.Error = cmp.Or(w.GetReport().GetError(), exit.GetError(), exit.GetStatus())
 		if exit != nil && w.GetReport() == nil && e.ago(exit.GetTime()) > startWithin {
 			f.State, f.Advice, w.Health.State = unhealthy, either(e.readLog(w.GetIndex())), unhealthy
 		}
 	case notAnswering:
-		down(unhealthy, "does not answer", fmt.Sprintf("Look on that host for why process %d is stopped, or is short of CPU or memory. "+
+		down(unhealthy, "does not answer", fmt.Sprintf("Check on that host whether process %d is stopped, or is short of CPU or memory. "+
 			"If you kill it, its supervisor starts it again.", w.GetPid()))
 	case lost:
 		down(unhealthy, "has lost its supervisor", checkSupervisor)

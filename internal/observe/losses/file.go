@@ -42,7 +42,7 @@ func (f *File) Update(report *topov1.WorkerReport) ([]*topov1.Loss, error) {
 	if !f.read {
 		if err := f.load(); err != nil { // an unreadable file is not overwritten: it may be the only record of a loss
 			counted, _ := Tally(nil, 0, report, nil)
-			return counted, fmt.Errorf("%s cannot be read, and may tell of lost data; delete it to go on: %w", f.path, err)
+			return counted, fmt.Errorf("%s cannot be read, and may record lost data; delete it to continue: %w", f.path, err)
 		}
 	}
 	if f.exists {
@@ -62,7 +62,7 @@ func (f *File) Update(report *topov1.WorkerReport) ([]*topov1.Loss, error) {
 		return f.losses, nil
 	}
 	if err := f.save(); err != nil {
-		return f.losses, fmt.Errorf("a loss cannot be put on record: %w", err)
+		return f.losses, fmt.Errorf("a loss cannot be recorded: %w", err)
 	}
 	f.exists, f.unsaved = true, false
 	return f.losses, nil

@@ -211,7 +211,7 @@ func (s *Status) addWorker(st *topov1.WorkerStatus) {
 	starting := st.GetReport() == nil || st.GetReport().GetPhase() == topov1.WorkerPhase_WORKER_PHASE_STARTING
 	switch {
 	case w.State == "restarting" && w.LastExit != nil:
-		s.Problems = append(s.Problems, fmt.Sprintf("%s is down, and will be tried again: %s", subject, w.LastExit.cause()))
+		s.Problems = append(s.Problems, fmt.Sprintf("%s is down, and will be restarted: %s", subject, w.LastExit.cause()))
 	case st.GetState() != topov1.WorkerState_WORKER_STATE_ALIVE:
 	case starting && st.GetLastExit().GetStartTimeout():
 		s.Problems = append(s.Problems, fmt.Sprintf("%s is starting again, after %s", subject, w.LastExit.Error))

@@ -71,7 +71,7 @@ func TestStatusShowsEventTimeAndItsHolder(t *testing.T) {
 	both := string(doc) + strings.Join(strings.Fields(s.Table()), " ")
 	for _, want := range []string{
 		`"event_time":{"time":"2026-01-01T00:00:00Z","still_seconds":40,`, `"reason":"not_caught_up"`, `"event_time":null`,
-		`count 2026-01-01T00:00:00Z 40 s partition "p\x1b" of in[1], which has given nothing for 41 s and is not caught up`,
+		`count 2026-01-01T00:00:00Z 40 s partition "p\x1b" of in[1], which has had no records for 41 s and is not caught up`,
 	} {
 		if !strings.Contains(both, want) {
 			t.Errorf("%s is not in %s", want, both)

@@ -55,7 +55,7 @@ func (a *API) RegisterService(service *grpc.ServiceDesc, impl any) {
 	for _, s := range service.Streams {
 		a.methods[prefix+s.StreamName] = func(c grpc.ServerStream) (any, error) {
 			if s.ClientStreams {
-				return nil, status.Errorf(codes.Unimplemented, "%s takes a stream, and so only gRPC has it", s.StreamName)
+				return nil, status.Errorf(codes.Unimplemented, "%s takes a stream, so it is available only over gRPC", s.StreamName)
 			}
 			return nil, s.Handler(impl, c)
 		}

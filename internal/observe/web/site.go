@@ -68,7 +68,7 @@ func Open(cfg Config) (*Site, error) {
 	s := &Site{cfg: cfg}
 	if cfg.Certificate != "" {
 		if cfg.Trust.Credentials() == nil {
-			return nil, errors.New("Config.WebCert needs Config.Certs, by which the page knows its visitors")
+			return nil, errors.New("Config.WebCert needs Config.Certs, which the page uses to authenticate its users")
 		}
 		if err := s.readCertificate(); err != nil {
 			return nil, fmt.Errorf("Config.WebCert must name one file with a certificate and its key, as PEM: %w", err)

@@ -118,7 +118,7 @@ func TestCalls(t *testing.T) {
 		{"Nimbus/Status", strings.Repeat("[", 100_000), nil, 400, "not a StatusRequest in JSON"},
 		{"Nimbus/Stauts", shop, nil, 404, "no such call"},
 		{"Nimbus", shop, nil, 404, "no such call"},
-		{"Nimbus/Upload", "", nil, 501, "only gRPC has it"},
+		{"Nimbus/Upload", "", nil, 501, "available only over gRPC"},
 		{"Inspect/Tap", `{"rate": 0}`, nil, 409, "it broke"},
 		{"Inspect/Tap", `{"rate": 2}`, nil, 200, `{"result":{"problem":"0"}}` + "\n" + `{"result":{"problem":"1"}}` + "\n" +
 			`{"error":{"code":"Aborted","message":"it broke"}}` + "\n"},

@@ -108,7 +108,7 @@ func authorize(server, caller pki.Identity, method string) error {
 	allowed, known := access[server.Role][method]
 	switch {
 	case !known:
-		return status.Errorf(codes.Unimplemented, "a %s lets nobody call %.100q", server.Role, method)
+		return status.Errorf(codes.Unimplemented, "a %s does not allow calls to %.100q", server.Role, method)
 	case !slices.Contains(allowed, caller.Role):
 		return status.Errorf(codes.PermissionDenied, "%s may not call %s on a %s: that takes the role %s, "+
 			"so give --certs a folder of that role", caller, path.Base(method), server.Role, either(allowed))

@@ -33,7 +33,7 @@ func readFile(path string) ([]byte, error) {
 	defer f.Close()
 	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
 	if len(data) > maxFileBytes {
-		return nil, fmt.Errorf("%s is over 1 MiB, so it is no file of certificates", path)
+		return nil, fmt.Errorf("%s is over 1 MiB, which is too large for a certificate file", path)
 	}
 	return bytes.TrimPrefix(data, []byte("\ufeff")), err
 }

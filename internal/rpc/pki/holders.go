@@ -48,7 +48,7 @@ func checkHolder(holder Identity) error {
 	}
 	for host := range strings.SplitSeq(holder.Name, "+") {
 		if net.ParseIP(host) == nil && !hostName.MatchString(host) {
-			return fmt.Errorf("%.80q is no host of etcd: give its name or its IP address, without a scheme or a port", host)
+			return fmt.Errorf("%.80q is not a valid etcd host: give its name or its IP address, without a scheme or a port", host)
 		}
 	}
 	return nil

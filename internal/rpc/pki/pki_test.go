@@ -194,7 +194,7 @@ func TestParseHolders(t *testing.T) {
 	}
 	for word, phrase := range map[string]string{
 		"ada": "ROLE=NAME", "worker=w": "from their supervisors", "admin=../x": "not allowed", "admin=": "not allowed",
-		"etcd=db:2379": "without a scheme or a port", "etcd=a+../b": "no host",
+		"etcd=db:2379": "without a scheme or a port", "etcd=a+../b": "not a valid etcd host",
 	} {
 		_, err := ParseHolders([]string{word})
 		wantError(t, err, phrase)

@@ -53,7 +53,7 @@ function bar(name) {
 function standby() {
   const {leads, leader} = latestSession.value ?? {leads: true};
   if (leads || latestSession.stale) return null;
-  if (!leader) return h('p.notice.limit', 'No nimbus leads the cluster just now, so nothing can be changed.');
+  if (!leader) return h('p.notice.limit', 'The cluster has no leader right now, so nothing can be changed.');
   return h('p.notice.calm', 'This nimbus is on standby: it shows everything, and changes nothing. The leader is ',
     /^https?:\/\//.test(leader.web) ? h('a', {href: `${leader.web}/${location.hash}`}, leader.web) : leader.address, '.');
 }

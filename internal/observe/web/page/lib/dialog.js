@@ -30,7 +30,7 @@ export function confirm(scope, question) {
   dialog.onclose = close;
   untilNavigation(AbortSignal.any([scope.signal, closed.signal])).addEventListener('abort', () => {
     if (scope.signal.aborted && !busy) {
-      report({tone: 'limit', text: 'The topology has been killed or submitted anew, so the dialog was closed.'});
+      report({tone: 'limit', text: 'The topology has been killed or resubmitted, so the dialog was closed.'});
     }
     close();
   });

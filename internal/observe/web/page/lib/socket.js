@@ -54,7 +54,7 @@ export async function change(method, request, progress) {
   try {
     for await (last of stream(method, request)) progress?.(last);
   } catch (error) {
-    if (error.sent) error.message += ', so it is not known how this has ended. What has begun goes on.';
+    if (error.sent) error.message += ', so the outcome is unknown. An action that has started will continue.';
     throw error;
   }
   return last;

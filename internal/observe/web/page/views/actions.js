@@ -38,7 +38,7 @@ function setActive(send, {name, inactive}) {
   const verb = inactive ? 'Activate' : 'Deactivate';
   return {
     title: `${verb} ${name}?`, verb, doing: 'Telling the workers…',
-    body: h('p', inactive ? 'Its spouts take input again.' : 'Its spouts stop taking input. Pending tuples go on.'),
+    body: h('p', inactive ? 'Its spouts take input again.' : 'Its spouts stop taking input. Pending tuples are still processed.'),
     act: () => send('Nimbus/SetActive', {active: inactive, wait: SET_ACTIVE_WAIT}).then(ended),
   };
 }

@@ -58,7 +58,7 @@ export function charts(scope, name, _, {deployment}) {
 
   return (_, components, stale) => {
     const samples = latest.value, notice = !stale && trouble(latest);
-    if (!samples?.times.length) return notice || empty('Nimbus takes a sample every five seconds. The first is on its way.');
+    if (!samples?.times.length) return notice || empty('Nimbus takes a sample every five seconds. The first one is due shortly.');
     const to = samples.times.at(-1), only = components.find(c => c.name === param('component'))?.name;
     const range = ranges.find(({id}) => id === param('range')) ?? ranges.find(({length}) => 2 * length >= to - samples.times[0]);
     const from = to - range.length, first = samples.times.findIndex(time => time >= from);

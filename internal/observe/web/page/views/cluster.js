@@ -33,7 +33,7 @@ export function cluster(scope) {
     const total = sum(Object.values(overview.states), n => n), leader = !nodes.stale && nodes.value?.leader;
     return [
       trouble(samples) || stopped &&
-        h('p.notice.fault', {role: 'alert'}, `Nimbus has taken no sample for ${age(overview.sampled)}, so what is shown is that old.`),
+        h('p.notice.fault', {role: 'alert'}, `Nimbus has taken no sample for ${age(overview.sampled)}, so the figures are that old.`),
       h('section.tiles', {class: stale && 'stale'}, overview.sampled ? tiles(overview, total, stale) : [], hostsTile(nodes)),
       h('div.heading', h('h2', 'Topologies'), filters(overview, total, stale)),
       overview.topologies.length ? h('section.cards', {class: stale && 'stale'}, overview.topologies.map(glance => card(glance, stale))) :

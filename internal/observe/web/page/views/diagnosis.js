@@ -45,7 +45,7 @@ function acknowledge(scope, latest) {
       const {more} = await change('Nimbus/Acknowledge', {name, deployment, seen}).finally(() => latest.again());
       return {
         tone: more ? 'limit' : 'good', text: `Acknowledged ${plural(named.length, 'finding')}:`,
-        notes: [...named, more && 'More has gone wrong since the dialog was opened, and that still stands.'],
+        notes: [...named, more && 'New findings have appeared since the dialog was opened, and they remain unacknowledged.'],
       };
     },
   });

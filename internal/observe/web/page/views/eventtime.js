@@ -8,12 +8,12 @@ import {empty, table} from '../lib/parts.js';
 export function eventTime() {
   return (status, components) => {
     const timed = components.filter(c => c.eventTime);
-    if (!timed.length) return empty('No task that has watermarks reports just now.');
+    if (!timed.length) return empty('No task with watermarks is reporting right now.');
     return [
       h('div.stacked', table(['Component', 'Event time', '#Behind the newest', '#Unchanged for', '#Late values', 'Waits for'],
         timed.map(c => row(c, status.diagnosis.filter(finding => finding.component === c.name))))),
       h('p.help', 'A window closes when its bolt’s event time passes its end. A bolt’s event time follows the partition above ',
-        'it that is furthest behind, and the newest is that of the partition that is furthest ahead.'),
+        'it that is furthest behind. “Newest” is the time of the partition that is furthest ahead.'),
     ];
   };
 }

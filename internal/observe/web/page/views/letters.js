@@ -17,7 +17,7 @@ const SHOWN = 100, RETRY_AFTER = 3000;
 const periods = [['', 'Any time'], ['5', 'Last 5 minutes'], ['60', 'Last hour'], ['1440', 'Last day']];
 
 const actions = [
-  {verb: 'Replay', method: 'Replay', doing: 'Queueing…', text: 'Each goes to where it failed. One that fails again is a dead letter again.'},
+  {verb: 'Replay', method: 'Replay', doing: 'Queueing…', text: 'Each is sent to the component in which it failed. If it fails again, it becomes a new dead letter.'},
   {verb: 'Delete', method: 'Purge', doing: 'Deleting…', text: 'This cannot be undone.', danger: true},
 ];
 

@@ -96,7 +96,7 @@ export function topology(scope, name) {
 const tabLink = (name, {id, title}, current, count) =>
   h('a', {key: id, href: link(name, id), 'data-tab': id, 'aria-current': current && 'page'}, title, count > 0 && h('span.badge', count));
 
-const forAdmins = () => empty('This shows what tuples hold, so it is for admins only.');
+const forAdmins = () => empty('This shows the contents of tuples, so it is for admins only.');
 
 function head(status, components, stale) {
   const {name, health, release, assignment, workers, submitted} = status;
