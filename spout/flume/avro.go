@@ -5,8 +5,8 @@ import (
 	"errors"
 )
 
-// A decoder reads Avro's binary encoding from memory, and allocates nothing: so no length or count in the input is
-// believed before its bytes are there. After its first error it returns zero values.
+// A decoder reads Avro's binary encoding from memory. It allocates nothing, so a false length or count in the input
+// cannot make it use memory. After its first error it returns zero values.
 type decoder struct {
 	rest []byte
 	err  error
@@ -45,8 +45,8 @@ func (d *decoder) fixed(n int64) []byte {
 // bytes reads bytes or a string.
 func (d *decoder) bytes() []byte { return d.fixed(d.long()) }
 
-// more reports whether an array or a map has another item, which the caller must then read. They come in blocks, and
-// left, which starts at zero, is what remains of the present one.
+// more reports whether an array or a map has another item, which the caller must then read. Items come in blocks. *left
+// counts the items that remain in the current block, and must start at zero.
 func (d *decoder) more(left *int64) bool {
 	if *left == 0 {
 		if *left = d.long(); *left < 0 { // the block's size in bytes follows
@@ -61,7 +61,7 @@ func (d *decoder) more(left *int64) bool {
 	return d.err == nil
 }
 
-// skipMap passes over a map whose values are bytes or strings.
+// skipMap skips a map whose values are bytes or strings.
 func (d *decoder) skipMap() {
 	for left := int64(0); d.more(&left); {
 		d.bytes()
@@ -69,7 +69,7 @@ func (d *decoder) skipMap() {
 	}
 }
 
-// end fails unless all has been read, and returns the first error.
+// end returns the first error, or an error if any input is unread.
 func (d *decoder) end() error {
 	if len(d.rest) > 0 {
 		d.fail(errors.New("more bytes follow its end"))

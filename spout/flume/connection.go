@@ -12,7 +12,7 @@ import (
 	"github.com/topo/topo/spout/internal/intake"
 )
 
-// A connection is one agent's.
+// A connection is the connection of one Flume agent.
 type connection struct {
 	net.Conn
 	in      *intake.Intake[Message]
@@ -20,20 +20,20 @@ type connection struct {
 	from    string
 }
 
-// readFor limits the time for what is read next, or with 0 does not. Once the spout is closing, all reading fails.
+// readFor sets the time-out for the next reads; 0 means none. Once the spout is closing, all reads fail.
 func (c *connection) readFor(limit time.Duration) {
 	var deadline time.Time
 	if limit > 0 {
 		deadline = time.Now().Add(limit)
 	}
 	_ = c.SetReadDeadline(deadline) // it fails only on a closed connection, and then so does the read
-	if c.closing.Err() != nil {     // looked at second, so that no later deadline can replace this one
+	if c.closing.Err() != nil {     // checked after the first call, so that a concurrent close is never overwritten
 		_ = c.SetReadDeadline(time.Unix(1, 0))
 	}
 }
 
-// open takes off the layers that the agent has put around its frames. Flume 1.11 compresses what TLS has encrypted,
-// where one would expect the reverse, so compression is looked for on both sides of TLS.
+// open removes the compression and TLS layers around the agent's frames. Flume 1.11 compresses after it encrypts, which
+// is the reverse of the usual order, so open looks for compression on both sides of TLS.
 func (c *connection) open() (peekConn, error) {
 	if c.in.TLS != nil {
 		c.readFor(intake.ReadTimeout)
@@ -60,30 +60,32 @@ func (c *connection) open() (peekConn, error) {
 	}
 }
 
-// serve returns nil if the sender leaves between calls. An agent may stay connected and silent for any time.
+// serve answers calls until the connection ends. It returns nil if the sender disconnects between calls. An agent may
+// stay connected and silent for any length of time.
 func (c *connection) serve() error {
 	conn, err := c.open()
 	if err != nil {
 		return ignoreEOF(err)
 	}
-	for first, inStep := true, true; inStep; first = false {
+	for first, complete := true, true; complete; first = false {
 		c.readFor(0)
 		if _, err := conn.peek(); err != nil {
 			return ignoreEOF(err)
 		}
 		c.readFor(intake.ReadTimeout)
-		if inStep, err = c.serveCall(conn, first); err != nil {
+		if complete, err = c.serveCall(conn, first); err != nil {
 			return err
 		}
 	}
-	// To close with input unread would reset the connection, and the answer could be lost. The agent hangs up on it.
+	// Closing with unread input would reset the connection, and the answer could be lost. So discard the input until
+	// the agent, having read the error, disconnects.
 	c.readFor(intake.CloseTimeout)
 	_, _ = io.Copy(io.Discard, c.Conn)
 	return nil
 }
 
-// serveCall reads a call and answers it. It reports whether it read all of the frame, so that another can follow.
-func (c *connection) serveCall(conn peekConn, first bool) (inStep bool, _ error) {
+// serveCall reads a call and answers it. It reports whether it read the whole frame, so that another can follow.
+func (c *connection) serveCall(conn peekConn, first bool) (complete bool, _ error) {
 	serial, rest, err := readFrame(conn.in, c.in.MaxBatchBytes)
 	if err != nil {
 		return false, err
@@ -92,7 +94,7 @@ func (c *connection) serveCall(conn peekConn, first bool) (inStep bool, _ error)
 	err = frame.Fill(rest)
 	switch {
 	case err == nil:
-		inStep, err = true, c.deliver(frame, first)
+		complete, err = true, c.deliver(frame, first)
 	case errors.Is(err, intake.ErrTooLarge):
 		err = c.in.TooLarge()
 	case !errors.Is(err, intake.ErrFull):
@@ -108,7 +110,7 @@ func (c *connection) serveCall(conn peekConn, first bool) (inStep bool, _ error)
 	}
 	_ = c.SetWriteDeadline(time.Now().Add(intake.CloseTimeout)) // the write blocks only if the sender never reads
 	_, err = conn.Write(appendFrame(nil, serial, appendAnswer(nil, first, err)))
-	return inStep, err
+	return complete, err
 }
 
 func (c *connection) deliver(frame *intake.Buffer, first bool) error {
@@ -121,7 +123,7 @@ func (c *connection) deliver(frame *intake.Buffer, first bool) error {
 	return c.in.Deliver(context.Background(), frame, call.count, next)
 }
 
-// ignoreEOF passes over the end of a connection outside a call. A sender need not end its zlib stream first.
+// ignoreEOF ignores the end of a connection between calls. A sender need not end its zlib stream first.
 func ignoreEOF(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil

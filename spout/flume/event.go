@@ -16,8 +16,8 @@ type Event struct {
 	Body    []byte
 }
 
-// ParseEvent reads an event as it stands in Kafka, where Flume's Kafka channel has put it, or its Kafka sink with
-// useFlumeEventFormat: a bare Avro datum. The Body is a part of data. An event has 16,384 headers at most.
+// ParseEvent decodes an event from a bare Avro datum, which is how Flume's Kafka channel, and its Kafka sink with
+// useFlumeEventFormat, write events to Kafka. The Body aliases data. An event may have at most 16,384 headers.
 func ParseEvent(data []byte) (Event, error) {
 	d := decoder{rest: data}
 	e := d.event()
@@ -48,7 +48,7 @@ func (d *decoder) event() (e Event) {
 	return e
 }
 
-// visitEvent reads an event, shows each header to visit, and returns the body.
+// visitEvent reads an event, calls visit for each header, and returns the body.
 func (d *decoder) visitEvent(visit func(name, value []byte)) []byte {
 	for n, left := 0, int64(0); d.more(&left); n++ {
 		if n == maxHeaders {

@@ -31,7 +31,7 @@ type Message struct {
 	Arrived time.Time
 }
 
-// Receipt stands for an event in flight. The runtime hands it back to the spout when the event is acked.
+// Receipt identifies an event in flight. The runtime hands it back to the spout when the event is acked.
 type Receipt struct{ of intake.Receipt[Message] }
 
 // Spout returns the factory of a spout that listens as cfg says. A Config that is not valid, or an address that is
@@ -49,7 +49,7 @@ func Spout(cfg listen.Config) topology.SpoutFactory[Message, Receipt] {
 	}
 }
 
-// A spout has a goroutine that accepts, and one for each connection, which serves its calls one at a time.
+// A spout has one goroutine that accepts connections, and one for each connection, which serves its calls in order.
 type spout struct {
 	in           *intake.Intake[Message]
 	listener     net.Listener

@@ -10,12 +10,12 @@ import (
 	"github.com/topo/topo/spout/internal/intake"
 )
 
-// readFrame starts a frame, as Avro's Netty transport makes them:
+// readFrame reads the header of a frame of Avro's Netty transport:
 //
 //	frame = serial count (length bytes)…     each number a big-endian int32
 //
-// The rest is the call: the frame's pieces, end to end. Before reading a piece that would take them past limit bytes,
-// it fails with intake.ErrTooLarge.
+// The returned reader yields the call, which is the frame's pieces joined together. It fails with intake.ErrTooLarge
+// before it reads a piece that would take the total past limit bytes.
 func readFrame(in *bufio.Reader, limit int) (serial uint32, rest io.Reader, err error) {
 	if serial, err = readInt32(in); err != nil {
 		return 0, nil, err
@@ -24,10 +24,11 @@ func readFrame(in *bufio.Reader, limit int) (serial uint32, rest io.Reader, err 
 	return serial, &pieces{in: in, count: count, room: int64(limit)}, err
 }
 
+// pieces reads the pieces of one frame as a single stream.
 type pieces struct {
 	in     *bufio.Reader
-	count  uint32 // not yet begun
-	unread int64  // of the present one
+	count  uint32 // the pieces that have not been started
+	unread int64  // the bytes left in the current piece
 	room   int64
 }
 

@@ -10,7 +10,8 @@ import (
 	"slices"
 )
 
-// The first byte of a connection tells what it carries. That of a frame is the top of a small serial number.
+// The first byte of a connection tells what it carries. A plain frame starts with the top byte of a small serial
+// number.
 const (
 	zlibStart = 0x78
 	tlsStart  = 0x16
@@ -35,8 +36,8 @@ func (c peekConn) peek() (byte, error) {
 	return next[0], nil
 }
 
-// inflated returns what is inside the connection if that is a zlib stream, and else the connection. So agents with and
-// without compression can share a port.
+// inflated returns the decompressed connection if c carries a zlib stream, and otherwise c. This lets agents with and
+// without compression share a port.
 func (c peekConn) inflated() (peekConn, error) {
 	if first, err := c.peek(); err != nil || first != zlibStart {
 		return c, err

@@ -16,7 +16,7 @@ import (
 
 // A call is a well-formed append or appendBatch.
 type call struct {
-	// count is the number of events, which next then gives in turn.
+	// count is the number of events. Each call of next returns one of them.
 	count int
 	next  func() Event
 }
@@ -71,8 +71,8 @@ func parseCall(data []byte, first bool, authentic func(token []byte) bool) (call
 	}}, nil
 }
 
-// skipHandshake passes over the hashes by which the two sides would compare their protocols' texts. Those differ among
-// Flume's releases in comments at most, so the answer is always that both match.
+// skipHandshake skips the hashes by which the two sides would compare their protocols' texts. Those texts differ among
+// Flume's releases only in comments, so the answer is always that both match.
 func (d *decoder) skipHandshake() {
 	const md5Size = 16
 	d.fixed(md5Size)

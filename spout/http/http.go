@@ -27,16 +27,16 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// Line is a line of a request's body. Blank lines are passed over.
+// Line is a line of a request's body. Blank lines are skipped.
 type Line struct {
 	// Data is the line's bytes, without its end or a byte-order mark.
 	Data []byte
 	// Number is its place in the body, from 1. Blank lines count.
 	Number int
-	// Key is the request's Idempotency-Key header, or empty. The spout does not compare keys: it is for what follows
-	// to store a line under its Key and its Number, so that a request that is sent again overwrites.
+	// Key is the request's Idempotency-Key header, or empty. The spout does not compare keys. A sink can store each
+	// line under its Key and Number, so that a repeated request overwrites the first.
 	Key string
-	// Path is that of the request's URL.
+	// Path is the path of the request's URL.
 	Path string
 	// From is the sender's IP address.
 	From string
@@ -44,7 +44,7 @@ type Line struct {
 	Arrived time.Time
 }
 
-// Receipt stands for a line in flight. The runtime hands it back to the spout when the line is acked.
+// Receipt identifies a line in flight. The runtime hands it back to the spout when the line is acked.
 type Receipt struct{ of intake.Receipt[Line] }
 
 // Body returns the whole body that the line came from, for a wrapper that needs the lines around it. The caller must
@@ -86,13 +86,13 @@ type spout struct {
 	server  http.Server
 	origins http.CrossOriginProtection
 	serving sync.WaitGroup
-	unused  sync.Map // the connections that have sent no request yet, for each of which Shutdown would wait
+	unused  sync.Map // the connections that have sent no request yet; Shutdown would wait for them
 }
 
 // connKey is the key of a request's connection in its context.
 type connKey struct{}
 
-// withConn gives a connection's requests the connection as the intake accepted it, below any TLS.
+// withConn stores the connection that the intake accepted, below any TLS, in the context of its requests.
 func withConn(ctx context.Context, conn net.Conn) context.Context {
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn()
@@ -109,7 +109,7 @@ func (s *spout) noteState(conn net.Conn, state http.ConnState) {
 }
 
 func (s *spout) closeUnused() {
-	s.serving.Wait() // so that there will be no more
+	s.serving.Wait() // after this, no more connections are accepted
 	for conn := range s.unused.Range {
 		_ = conn.(net.Conn).Close()
 	}
@@ -136,11 +136,11 @@ func (s *spout) Close() error {
 	return nil
 }
 
-// serverLog takes what net/http has to say, such as a failed TLS handshake, at a rate that a sender cannot raise.
+// serverLog receives net/http's log lines, such as failed TLS handshakes, and logs them at a limited rate.
 type serverLog struct{ gate *intake.Gate }
 
 func (l serverLog) Write(line []byte) (int, error) {
-	if text := strings.TrimSpace(string(line)); !strings.HasSuffix(text, ": EOF") { // as a load balancer's probe gives
+	if text := strings.TrimSpace(string(line)); !strings.HasSuffix(text, ": EOF") { // a load balancer's probe ends in EOF
 		l.gate.Warn(text + intake.HandshakeAdvice(text))
 	}
 	return len(line), nil

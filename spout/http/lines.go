@@ -31,7 +31,7 @@ func (c *cutter) next() (line []byte, number int) {
 	return nil, 0
 }
 
-// count returns the number of lines that next has yet to give.
+// count returns the number of lines that next has yet to return.
 func (c *cutter) count() (n int) {
 	for ahead := *c; ; n++ {
 		if line, _ := ahead.next(); line == nil {
@@ -40,8 +40,8 @@ func (c *cutter) count() (n int) {
 	}
 }
 
-// checkIsLines names the usual ways in which a body is not lines. Cut at its newlines, such a body would be confirmed
-// to its sender, and stored as scraps.
+// checkIsLines rejects the common kinds of body that are not lines. Otherwise such a body would be cut at its newlines,
+// stored as fragments, and confirmed to its sender.
 func checkIsLines(body []byte, contentType string) error {
 	mediaType, _, _ := mime.ParseMediaType(contentType) // any other type, or none, is taken for lines
 	switch {

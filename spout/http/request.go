@@ -69,7 +69,7 @@ func (s *spout) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	http.Error(w, err.Error(), status)
 }
 
-// checkHead rejects what it can before any of the body is read.
+// checkHead makes the checks that need none of the body.
 func (s *spout) checkHead(w http.ResponseWriter, r *http.Request) error {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
@@ -82,7 +82,7 @@ func (s *spout) checkHead(w http.ResponseWriter, r *http.Request) error {
 	case r.Method != http.MethodPost && r.Method != http.MethodPut:
 		w.Header().Set("Allow", "POST, PUT")
 		return reject(http.StatusMethodNotAllowed, "send lines in the body of a POST")
-	case s.origins.Check(r) != nil: // or any page that is open on this host could write to loopback
+	case s.origins.Check(r) != nil: // otherwise any web page that is open on this host could post to loopback
 		return reject(http.StatusForbidden, "a browser's request from another site is not taken")
 	case len(r.URL.Path) > maxLabel:
 		return reject(http.StatusRequestURITooLong, "the path is longer than %d bytes", maxLabel)

@@ -1,8 +1,8 @@
 // Package listen holds the settings of the spouts that are servers: spout/http and spout/flume.
 //
-// Those spouts keep nothing on disk. They confirm a batch to its sender only when all of it has been acked, so until
-// then it is the sender's to keep, and to send again. A batch is emitted whole or not at all, and one that is refused
-// has not been emitted. So a sender repeats values only if it gives up waiting, or the worker dies.
+// Those spouts keep nothing on disk. They confirm a batch only when all of it has been acked, so until then the sender
+// must keep the batch and be ready to resend it. A batch is emitted whole or not at all, and a refused batch has not
+// been emitted. Duplicates therefore arise only if a sender stops waiting for its answer, or the worker dies.
 package listen
 
 import (
@@ -32,15 +32,17 @@ type Config struct {
 	// Insecure permits any Addr without TLS or authentication.
 	Insecure bool
 
-	// MaxBatchBytes is the size of the largest batch, after decompression: 16 MiB by default, and up to 1 GiB. The spout
-	// holds four times as much at most, and 1 MiB if that is more, counting what it is still reading. Past that it cuts
-	// off the senders that have stalled within a batch, and if there are none it refuses.
+	// MaxBatchBytes is the size of the largest batch, after decompression: 16 MiB by default, and up to 1 GiB. The
+	// spout buffers at most four times that or 1 MiB, whichever is more, including batches that it is still reading.
+	// When the buffers are full it disconnects senders that have stalled within a batch. If there are none, it refuses
+	// new batches.
 	MaxBatchBytes int
-	// MaxConnections is the number of open connections at which a new one takes the place of the one that has been
-	// silent longest, or is closed at once if none is silent. The default is 1,024.
+	// MaxConnections limits the open connections. At the limit, a new connection replaces the one that has been silent
+	// longest, or is closed at once if none is silent. The default is 1,024.
 	MaxConnections int
 	// StallAfter is how long a batch may go unacked before the topology counts as stalled. Until that batch is acked,
-	// all that have not begun are refused. The default is 5 s. Keep it below the senders' time-out, so that they hear.
+	// batches that have not begun are refused. The default is 5 s. Keep it below the senders' time-out, so that they
+	// receive the refusal.
 	StallAfter time.Duration
 }
 

@@ -18,9 +18,9 @@ import (
 	"github.com/ulikunitz/xz"
 )
 
-// An archive is a compressed file. The follower knows it by the bytes that it unpacks to, and counts offsets in those.
+// An archive is a compressed file. The follower identifies it by its uncompressed bytes, and counts offsets in them.
 
-// archiveExtensions are those of compressed files, including lz4, which is only reported.
+// archiveExtensions are the extensions of compressed files. An lz4 file cannot be read, and is reported as a problem.
 var archiveExtensions = []string{".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".lz4", ".zip"}
 
 // plainName returns the name that a file had before it was compressed.
@@ -38,14 +38,14 @@ var (
 	errBundle     = fmt.Errorf("it holds other files, and %w", errCompressed)
 )
 
-// badArchive keeps only the text of the cause, since an io.EOF there is not the end of the file.
+// badArchive keeps only the text of the cause, so that callers do not mistake a wrapped io.EOF for the end of the file.
 func badArchive(cause error) error { return fmt.Errorf("%w (%s)", errBadArchive, cause.Error()) }
 
-// maxZstdWindow is the most that the zstd command itself accepts by default.
+// maxZstdWindow is the largest window that the zstd command accepts by default.
 const maxZstdWindow = 128 << 20
 
-// An unpacker reads an archive at any offset. It is quick for reads in order, and for the parts that a fingerprint
-// needs. Any other read unpacks the file from its start again.
+// An unpacker reads an archive at any offset. Sequential reads are fast, and so are reads of the head and the tail that
+// a fingerprint needs. Any other read unpacks the file from its start again.
 type unpacker struct {
 	file   *os.File
 	decode func(io.Reader) (io.ReadCloser, error)
@@ -60,7 +60,7 @@ type unpacker struct {
 // newUnpacker returns nil if the file is not an archive.
 func newUnpacker(file *os.File) *unpacker {
 	var start [10]byte
-	n, _ := file.ReadAt(start[:], 0) // the next read meets the error again
+	n, _ := file.ReadAt(start[:], 0) // an error will recur at the next read
 	u := &unpacker{file: file}
 	switch magic := string(start[:n]); {
 	case strings.HasPrefix(magic, "\x1f\x8b"):
@@ -110,7 +110,7 @@ func decodeZip(file *os.File) (io.ReadCloser, error) {
 	return members.File[0].Open()
 }
 
-// Read returns the bytes at offset, and moves on.
+// Read implements io.Reader, and keeps head and recent up to date.
 func (u *unpacker) Read(p []byte) (int, error) {
 	if u.ended {
 		return 0, io.EOF
@@ -164,13 +164,13 @@ func (u *unpacker) ReadAt(p []byte, offset int64) (n int, err error) {
 	return n, err
 }
 
-// size unpacks the rest of the archive, which also checks it.
+// size returns the uncompressed size. It unpacks the rest of the archive, which also verifies its checksum.
 func (u *unpacker) size() (int64, error) {
 	err := u.drain(func() bool { return false })
 	return u.offset, err
 }
 
-// drain unpacks the rest of the archive, or gives up with errMoved once it is stopped.
+// drain unpacks the rest of the archive. It returns errMoved as soon as stopped returns true.
 func (u *unpacker) drain(stopped func() bool) error {
 	for !stopped() {
 		if _, err := io.CopyN(io.Discard, u, 16*chunkBytes); errors.Is(err, io.EOF) {
@@ -185,7 +185,7 @@ func (u *unpacker) drain(stopped func() bool) error {
 // rewind goes back to the start, and frees the memory of the stream.
 func (u *unpacker) rewind() {
 	if u.stream != nil {
-		_ = u.stream.Close() // Read has returned any error
+		_ = u.stream.Close() // Read has already returned any error
 	}
 	u.stream, u.offset, u.ended, u.recent = nil, 0, false, nil
 }

@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// born returns when the file was created, in nanoseconds since 1970, or 0 if its file system does not say.
-func born(file *os.File) int64 {
+// birthTime returns when the file was created, in nanoseconds since 1970, or 0 if the file system does not record that.
+func birthTime(file *os.File) int64 {
 	var stat unix.Statx_t
 	err := unix.Statx(int(file.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &stat)
 	if err != nil || stat.Mask&unix.STATX_BTIME == 0 {

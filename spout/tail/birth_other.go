@@ -4,5 +4,5 @@ package tail
 
 import "os"
 
-// born returns 0, which says that the time of the file's creation is unknown.
-func born(*os.File) int64 { return 0 }
+// birthTime returns 0, which means that the file's creation time is unknown.
+func birthTime(*os.File) int64 { return 0 }

@@ -1,13 +1,13 @@
 package tail
 
-// maxAlternatives bounds what a pattern's braces stand for. Each scan tries every alternative, and their number doubles
-// with each {a,b}.
+// maxAlternatives bounds the number of patterns that one pattern's braces expand to. Each scan tries all of them, and
+// their number doubles with each {a,b}.
 const maxAlternatives = 4096
 
-// alternatives returns the number of patterns that a valid pattern's braces stand for, or any number past
-// maxAlternatives.
+// alternatives returns the number of patterns that a valid pattern's braces expand to. If that exceeds maxAlternatives,
+// it returns some number above maxAlternatives.
 func alternatives(pattern string) int {
-	// A group has the alternatives before its last comma, and those of the text since.
+	// A group counts the alternatives before its last comma, and the alternatives of the text after that comma.
 	type group struct{ before, since int }
 	open, inClass := []group{{0, 1}}, false
 	for i := 0; i < len(pattern); i++ {

@@ -7,26 +7,28 @@ import (
 )
 
 const (
-	// maxHeld is how many files a process holds open at most. Others are opened for a moment at a time.
+	// maxHeld is the most files that a process holds open. Further files are opened briefly for each read.
 	maxHeld = 4096
-	// fewHeld is how many files a follower can hold from the reserve, which the backlog of another cannot use up.
+	// A follower that holds fewer than fewHeld files may use the last quarter of the budget, so that another follower's
+	// backlog cannot starve it.
 	fewHeld = 16
 )
 
-// A budget is the descriptors that followers may keep open.
+// A budget limits the file descriptors that followers keep open.
 type budget struct {
 	limit int64
 	used  atomic.Int64
 }
 
-// processBudget is global because the limit on open files is. It leaves half of that limit to sinks and to the engine.
+// processBudget is shared by the whole process, as the limit on open files is. It leaves half of that limit to sinks
+// and to the engine.
 var processBudget = sync.OnceValue(func() *budget {
 	limit := syscall.Rlimit{Cur: 256}
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // it fails only for a bad argument
 	return &budget{limit: int64(min(limit.Cur/2, maxHeld))}
 })
 
-// take reserves a descriptor for a follower that already holds some, if one is to be had.
+// take reserves a descriptor for a follower that already holds the given number, and reports whether one was free.
 func (b *budget) take(held int) bool {
 	limit := b.limit
 	if held >= fewHeld {

@@ -10,7 +10,7 @@ import (
 
 // A candidate is an open file that the follower does not know yet. An empty file has a zero fingerprint.
 type candidate struct {
-	*opened
+	*openFile
 	match    match
 	head     []byte
 	content  fingerprint
@@ -20,7 +20,7 @@ type candidate struct {
 // close closes the descriptor, unless a known file has taken it over.
 func (in *candidate) close() {
 	if !in.attached {
-		in.opened.close()
+		in.openFile.close()
 	}
 }
 
@@ -37,7 +37,7 @@ func (c *scanCache[V]) get(id version) (V, bool) {
 	return value, ok
 }
 
-// A version is a file as of one write.
+// A version identifies a file's content between two writes.
 type version struct {
 	inode
 	size, modified int64
@@ -47,7 +47,7 @@ func versionOf(info fs.FileInfo) version {
 	return version{inodeOf(info), info.Size(), info.ModTime().UnixNano()}
 }
 
-// An inspection is what it took unpacking a whole archive to learn.
+// An inspection is the result of unpacking a whole archive.
 type inspection struct {
 	content fingerprint
 	err     error
@@ -61,14 +61,15 @@ func notRead(name string, err error) error {
 	return fmt.Errorf("%q is not read: %w", name, err)
 }
 
-// open opens the file. A rotator renames all its archives at each rotation, so one may have another name by now.
-func (m *match) open() (*opened, error) {
+// open opens the matched file. A rotator renames all its archives at each rotation, so if an archive has moved, open
+// looks for it in the same folder and updates m.name.
+func (m *match) open() (*openFile, error) {
 	number := inodeOf(m.info).number
 	o, err := open(m.name, number)
 	if !errors.Is(err, errMoved) || !isArchiveName(m.name) {
 		return o, err
 	}
-	now, found := newListings().findInode(number, filepath.Dir(m.name))
+	now, found := newDirCache().findInode(number, filepath.Dir(m.name))
 	if !found || versionOf(now.info) != versionOf(m.info) {
 		return nil, err
 	}
@@ -82,7 +83,7 @@ func openHead(m match) (*candidate, error) {
 	if err != nil {
 		return nil, notRead(m.name, err)
 	}
-	in := &candidate{opened: o, match: m}
+	in := &candidate{openFile: o, match: m}
 	if in.head, err = o.head(); err == nil {
 		err = checkHead(in.head)
 	}
@@ -96,8 +97,8 @@ func openHead(m match) (*candidate, error) {
 	return in, nil
 }
 
-// openCandidate unpacks an archive only once, however many scans ask for it.
-// Once the follower is stopped, each file counts as moved, which leaves what becomes of it to a later scan.
+// openCandidate opens and fingerprints a file. It unpacks an archive only once, however many scans ask for it. Once the
+// follower is stopped it returns errMoved, which leaves the decision on the file to a later scan.
 func (c *scan) openCandidate(m match) (*candidate, error) {
 	if c.stopped() {
 		return nil, errMoved
@@ -139,17 +140,17 @@ func (in *candidate) inspect(d dialect, stopped func() bool) (content fingerprin
 	return content, err
 }
 
-// startsWith reports whether the candidate has all the bytes that p was taken of.
+// startsWith reports whether the candidate starts with the bytes that p describes.
 func (in *candidate) startsWith(p fingerprint) bool {
 	if in.content.Size <= p.Size {
 		return in.content.equal(p)
 	}
-	same, _ := p.starts(in) // what cannot be read is reported when it is admitted
+	same, _ := p.starts(in) // a read error is reported when the candidate is admitted
 	return same
 }
 
-// headOf returns as much of the start of a file as can be read, even if it is an unfinished archive.
-// That of an archive is unpacked only once, however many scans ask for it.
+// headOf returns as much of a file's head as can be read, even from an unfinished archive. The head of an archive is
+// unpacked only once, however many scans ask for it.
 func (c *scan) headOf(m match) []byte {
 	if head, known := c.heads.get(versionOf(m.info)); known {
 		return head
@@ -160,7 +161,7 @@ func (c *scan) headOf(m match) []byte {
 	}
 	defer o.close()
 	head, err := o.head()
-	if o.archive != nil && (err == nil || c.start.Sub(o.info.ModTime()) > copyLead) { // or else it may be about to grow
+	if o.archive != nil && (err == nil || c.start.Sub(o.info.ModTime()) > copyLead) { // a recent, unfinished archive may still grow
 		c.heads.current[versionOf(o.info)] = head
 	}
 	return head

@@ -7,24 +7,26 @@ import (
 	"time"
 )
 
-// lookOverdue is how late a look may be before nothing more is known of the files, as when a file server hangs.
-const lookOverdue = 5 * time.Second
+// pollOverdue is how late a poll may be, as when a file server hangs, before no file counts as caught up any more.
+const pollOverdue = 5 * time.Second
 
-// A listing is the files as of one look, for event time to wait for. It does not change once it is published.
-type listing struct {
+// A partitionList is a snapshot of the files as of one poll. Event time waits for these files. The list is immutable
+// once it is published.
+type partitionList struct {
 	names []string
-	// partitions has them by name. It has nil for a path that there is no descriptor to open with.
+	// partitions is keyed by name. The value is nil for a path that could not be opened for lack of descriptors.
 	partitions map[string]*partition
 	freshUntil time.Time
 }
 
+// publishPartitions publishes a new partitionList, in a topology with state.
 func (r *follower) publishPartitions() {
 	if !r.resumed {
 		return
 	}
-	l := &listing{
+	l := &partitionList{
 		partitions: make(map[string]*partition, len(r.files)),
-		freshUntil: r.nextLook(false).Add(r.cfg.Poll + lookOverdue),
+		freshUntil: r.nextPoll(false).Add(r.cfg.Poll + pollOverdue),
 	}
 	add := func(name string, p *partition) { l.names, l.partitions[name] = append(l.names, name), p }
 	for _, f := range r.files {
@@ -36,10 +38,10 @@ func (r *follower) publishPartitions() {
 			add(validPath(path), nil)
 		}
 	}
-	r.listing.Store(l)
+	r.partitionList.Store(l)
 }
 
-// publishEnd says whether the file has more than has been made into records.
+// publishEnd tells CaughtUp whether the file has bytes that have not been made into records yet.
 func (f *file) publishEnd() {
 	switch {
 	case f.partition == nil:
@@ -53,11 +55,11 @@ func (f *file) publishEnd() {
 // exhausted reports whether the file is known to have no further record for now.
 func (f *file) exhausted() bool {
 	switch {
-	case f.Buried || f.ignored || f.Lost:
+	case f.Gone || f.ignored || f.Lost:
 		return true
-	case f.Truncated: // its copy may turn up with more
+	case f.Truncated: // a copy with more bytes may still be found
 		return false
-	case f.err != nil && f.Unmatched.IsZero(): // it is still being written to, for all that is known
+	case f.err != nil && f.Unmatched.IsZero(): // the file cannot be read, but may still be growing
 		return false
 	}
 	return f.idle() || f.sealed && !f.unread()
@@ -65,17 +67,17 @@ func (f *file) exhausted() bool {
 
 // CaughtUp reports whether a file has been read to its end: see topology.IdleAfter.
 func (s *spout) CaughtUp(name string) bool {
-	l := s.follower.listing.Load()
+	l := s.follower.partitionList.Load()
 	if l == nil || s.follower.now().After(l.freshUntil) {
 		return false
 	}
 	p, listed := l.partitions[name]
-	return !listed || p != nil && p.given.Load() >= p.end.Load()
+	return !listed || p != nil && p.emitted.Load() >= p.end.Load()
 }
 
-// TaskPartitions names the files, with those that have not had their turn yet.
+// TaskPartitions returns the names of the files, including those that have not been read yet.
 func (s *spout) TaskPartitions() []string {
-	if l := s.follower.listing.Load(); l != nil {
+	if l := s.follower.partitionList.Load(); l != nil {
 		return l.names
 	}
 	return nil

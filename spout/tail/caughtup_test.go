@@ -25,9 +25,9 @@ func newWatch(r *rig) watch {
 	return watch{r, s}
 }
 
-// turn makes the follower's next batch the one that Next gives from.
-func (w watch) turn() {
-	w.s.current, _ = w.f.turn(nil)
+// readNext makes the next batch of the follower the one that Next returns.
+func (w watch) readNext() {
+	w.s.current, _ = w.f.readNext(nil)
 	w.s.taken = 0
 }
 
@@ -57,9 +57,9 @@ func TestAFileIsCaughtUpOnceNextHasGivenItsLastRecord(t *testing.T) {
 	r.append("a", "one\ntwo\n")
 	w := newWatch(r)
 	w.wantBehind(1)
-	w.turn()
+	w.readNext()
 	w.next("one")
-	w.look(time.Second)
+	w.poll(time.Second)
 	w.wantBehind(1)
 	w.next("two")
 	w.wantBehind(0)
@@ -67,29 +67,29 @@ func TestAFileIsCaughtUpOnceNextHasGivenItsLastRecord(t *testing.T) {
 	r.append("a", "three\n")
 	r.rename("a", "a.1")
 	r.append("a", "four\n")
-	w.look(time.Second)
+	w.poll(time.Second)
 	w.wantBehind(2)
 	for i, text := range []string{"three", "four"} {
-		w.turn()
+		w.readNext()
 		w.next(text)
 		w.wantBehind(1 - i)
 	}
 
 	r.remove("a.1")
-	w.look(time.Minute)
-	w.look(time.Second)
+	w.poll(time.Minute)
+	w.poll(time.Second)
 	w.wantBehind(0)
 }
 
-func TestFilesThatWaitForTheirTurnAreNotCaughtUp(t *testing.T) {
+func TestFilesThatAreQueuedAreNotCaughtUp(t *testing.T) {
 	r := newRig(t)
 	w := newWatch(r)
 	const files = 2*fewHeld + 3
 	for i := range files {
 		r.append(fmt.Sprint(i), fmt.Sprintln("the line of file", i))
 	}
-	w.look(time.Second)
-	w.look(time.Hour)
+	w.poll(time.Second)
+	w.poll(time.Hour)
 	w.wantBehind(files)
 }
 
@@ -97,7 +97,7 @@ func TestAFileThatCannotBeReadIsNotCaughtUp(t *testing.T) {
 	r := newRig(t)
 	r.append("a", "one\n")
 	w := newWatch(r)
-	w.turn()
+	w.readNext()
 	w.next("one")
 	w.wantBehind(0)
 
@@ -105,9 +105,9 @@ func TestAFileThatCannotBeReadIsNotCaughtUp(t *testing.T) {
 	w.f.found = problems{r.path("new"): syscall.EMFILE, r.path("b.gz"): errCompressed}
 	w.f.publishPartitions()
 	w.wantBehind(2)
-	w.look(time.Minute)
+	w.poll(time.Minute)
 	w.wantBehind(0)
 
-	r.skipped += time.Minute // with no look, as when the disk hangs
+	r.skipped += time.Minute // with no poll, as when the disk hangs
 	w.wantBehind(1)
 }

@@ -11,17 +11,18 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// The follower keeps a checksum of each of a file's latest records, to tell which of them an edit has left alone.
-// They are in a file for each origin: pairs of an offset and an XXH64, of eight little-endian bytes each. This is a
-// stored format. The files are not synced, since to lose one only means that an edited file is read whole.
+// The follower keeps a checksum of each of a file's latest records, so that after an edit it can tell which records are
+// unchanged. Each origin has a checksum file of pairs: an offset and an XXH64, each in eight little-endian bytes. This
+// is a stored format. The files are not synced, since losing one only means that an edited file is read whole.
 
 const (
 	checksumBytes = 16
-	// maxChecksumBytes is the size at which a file of checksums replaces the one before it, and a new one is begun.
+	// maxChecksumBytes is the size at which a checksum file is renamed to *.old, and a new one is started.
 	maxChecksumBytes = 2 << 20
 )
 
-// fromStart begins the checksums of a file that is read from its start. Where it is absent, some records have none.
+// fromStart is a marker among the checksums of a file that was read from its start. Without the marker, the file's
+// earliest records have no checksums.
 var fromStart = Record{Offset: -1}
 
 func appendChecksum(sums []byte, record *Record) []byte {
@@ -52,6 +53,7 @@ func (r *follower) noteChecksums(f *file, records []Record) {
 	}
 }
 
+// latestChecksums bounds the memory of sums by dropping the oldest checksums.
 func latestChecksums(sums []byte) []byte {
 	if len(sums) > 2*maxChecksumBytes {
 		return append(sums[:0], sums[len(sums)-maxChecksumBytes:]...)
@@ -59,10 +61,10 @@ func latestChecksums(sums []byte) []byte {
 	return sums
 }
 
-// checksumsOf reads a range of f for the checksums of its records. It returns none if that fails, and after an edit
-// those records are then emitted again.
+// checksumsOf reads a range of f and returns the checksums of its records. It returns nil if reading fails. The only
+// consequence is that those records are emitted again after an edit.
 func (r *follower) checksumsOf(f *file, within Range) (sums []byte) {
-	err := r.using(f, func(o *opened) error {
+	err := r.withOpen(f, func(o *openFile) error {
 		for record, err := range Records(io.NewSectionReader(o, within.From, within.To-within.From), r.cfg) {
 			if err != nil {
 				return err
@@ -78,8 +80,8 @@ func (r *follower) checksumsOf(f *file, within Range) (sums []byte) {
 	return sums
 }
 
-// seedChecksums takes those of the last records before f's position, if it has none: because it was read by a release
-// that kept none, or because its start was skipped.
+// seedChecksums computes checksums for the last records before f's offset, if f has none. That is the case if f was
+// read by a release that kept no checksums, or if its start was skipped.
 func (r *follower) seedChecksums(f *file) {
 	const seedBytes = 1 << 20
 	if f.seeded || f.err != nil || !r.store.lock.Locked() { // an inventory writes nothing
@@ -96,10 +98,10 @@ func (r *follower) seedChecksums(f *file) {
 	if f.checksums = r.checksumsOf(f, Range{from, f.Offset}); from == 0 && f.checksums != nil {
 		f.checksums = appendChecksum(f.checksums, &fromStart)
 	}
-	_ = r.saveChecksums(f) // they can be done without
+	_ = r.saveChecksums(f) // checksums are optional
 }
 
-// saveChecksums appends those that f has gathered to its file.
+// saveChecksums appends f's unsaved checksums to its checksum file.
 func (r *follower) saveChecksums(f *file) error {
 	sums, path := f.checksums, r.store.checksumPath(f.Origin)
 	f.checksums = nil
@@ -110,7 +112,7 @@ func (r *follower) saveChecksums(f *file) error {
 	if err != nil && !errors.Is(err, os.ErrExist) {
 		return err
 	}
-	// A write that a full disk cut short would put all later ones out of step.
+	// Also start a new file after a write that a full disk cut short, which would misalign all later pairs.
 	if info, err := os.Stat(path); err == nil && (info.Size() >= maxChecksumBytes || info.Size()%checksumBytes != 0) {
 		if err := os.Rename(path, path+".old"); err != nil {
 			return err
@@ -124,7 +126,7 @@ func (r *follower) saveChecksums(f *file) error {
 	return errors.Join(err, out.Close())
 }
 
-// loadChecksums returns those of f by their records' offsets.
+// loadChecksums returns all checksums of f, keyed by the offsets of their records.
 func (r *follower) loadChecksums(f *file) map[int64]uint64 {
 	byOffset := map[int64]uint64{}
 	for _, suffix := range checksumSuffixes {
@@ -149,7 +151,7 @@ func (r *follower) dropChecksums(f *file) {
 	}
 }
 
-// takeChecksums moves those of a file from another spout's folder.
+// takeChecksums moves an origin's checksum files here from another spout's folder.
 func (s *store) takeChecksums(from *store, origin uint64) {
 	if !s.lock.Locked() {
 		return

@@ -8,44 +8,45 @@ import (
 	"time"
 )
 
-// This file is about new files that repeat a file which is still there. A rotator copies app.log to app.log.1, and some
-// time later truncates app.log. A compressor writes app.log.1.gz, and then deletes app.log.1.
+// This file handles new files that repeat a file which still exists. A rotator copies app.log to app.log.1, and later
+// truncates app.log. A compressor writes app.log.1.gz, and then deletes app.log.1.
 //
-// Between the two steps the copy must not be read as a new file, though it is one in every respect. After them it must
-// take over the origin and the position of the original: see successors.go. Either state can be the first that the
-// follower sees.
+// Between the two steps the copy looks like any new file, but must not be read as one. After the second step it must
+// take over the origin and the position of the original: see successors.go. The follower may first see the files in
+// either state.
 
 const (
-	// A file that looks like a copy is admitted if it stays as it is for so long, and its original is not truncated.
-	// It gets more time for its size, since a rotator syncs the copy first.
+	// A file that looks like a copy is admitted once it has been unchanged for copyWait (copyWaitAtEnd with StopAtEnd)
+	// and its original has not been truncated. A large file gets more time, since a rotator syncs the copy first.
 	copyWait, copyWaitAtEnd = 30 * time.Second, 5 * time.Second
 	copyBytesPerSecond      = 10 << 20
 )
 
-// A suspect is a new file that may be a copy whose original has yet to be truncated.
-type suspect struct {
+// A pendingCopy is a new file that may be a copy of a log that is about to be truncated.
+type pendingCopy struct {
 	size     int64
 	since    time.Time
-	original *file // nil if that is not known yet
+	original *file // nil if the follower does not know the original yet
 }
 
-// holdBackCopies returns the strangers that can be admitted: those that are not the start of a file with a related name.
+// holdBackCopies returns the unknown files that can be admitted. It leaves out each file that may be a copy, because a
+// file with a related name starts with the same bytes.
 //
-// If a stranger is a copy and is not held back, then its original had been truncated by the time of the comparison.
-// The original is looked at again after that, and so adoptSuccessors, which comes next, knows of the truncation.
-func (c *scan) holdBackCopies(strangers []match) []match {
-	before := c.suspects
-	c.suspects = nil
-	if len(strangers) == 0 || c.firstRun && c.cfg.StartAtEnd {
-		return strangers
+// If a copy is not held back, its original had already been truncated when the two were compared. The original is
+// refreshed after the comparison, so adoptSuccessors, which runs next, sees the truncation.
+func (c *scan) holdBackCopies(unknown []match) []match {
+	before := c.pendingCopies
+	c.pendingCopies = nil
+	if len(unknown) == 0 || c.firstRun && c.cfg.StartAtEnd {
+		return unknown
 	}
 	c.byName = map[string][]match{}
 	for _, m := range c.matches {
 		c.byName[m.name] = append(c.byName[m.name], m)
 		c.byName[filepath.Base(m.name)] = append(c.byName[filepath.Base(m.name)], m)
 	}
-	c.suspects, c.copiedFrom = map[inode]suspect{}, map[inode]*file{}
-	return slices.DeleteFunc(slices.Clone(strangers), func(m match) bool {
+	c.pendingCopies, c.copiedFrom = map[inode]pendingCopy{}, map[inode]*file{}
+	return slices.DeleteFunc(slices.Clone(unknown), func(m match) bool {
 		s := before[inodeOf(m.info)]
 		if c.stopped() || c.isBeingCompressed(m) || c.isBeingUnpacked(m, s) || isTemporaryName(filepath.Base(m.name)) {
 			return true
@@ -55,12 +56,13 @@ func (c *scan) holdBackCopies(strangers []match) []match {
 			return c.classifyCopy(m, sources[i], s)
 		}
 		if isBackupName(m.name) && s.size == m.info.Size() && s.original != nil && s.original.read() >= s.size {
-			c.copies[inodeOf(m.info)] = s.size // it was a copy while its original was still there
+			c.copies[inodeOf(m.info)] = s.size // the last scan saw that m is a copy, and its original has gone since
 		}
 		return false
 	})
 }
 
+// possibleOriginals returns the files that m may be a copy of, judging by their names.
 func (c *scan) possibleOriginals(m match) []match {
 	var near, far []match
 	for _, name := range originals(filepath.Base(m.name)) {
@@ -70,7 +72,7 @@ func (c *scan) possibleOriginals(m match) []match {
 		near = far
 	}
 	near = append(near, c.byName[m.rotatedFrom]...)
-	if isBackupName(m.name) { // its original may have been rotated since
+	if isBackupName(m.name) { // the original may have been rotated since the backup was made
 		for _, f := range c.files {
 			if f.readable() && f.sharesOriginal(m.name) {
 				if info, err := os.Lstat(f.Path); err == nil {
@@ -79,7 +81,7 @@ func (c *scan) possibleOriginals(m match) []match {
 			}
 		}
 		backup := position{Path: m.name}
-		for _, other := range c.strangers {
+		for _, other := range c.unknown {
 			if !isBackupName(other.name) && backup.sharesOriginal(other.name) {
 				near = append(near, other)
 			}
@@ -89,11 +91,11 @@ func (c *scan) possibleOriginals(m match) []match {
 }
 
 // awaitsTruncation reports whether the original of a copy may still be truncated as part of a rotation.
-func (c *scan) awaitsTruncation(m match, s suspect) bool {
+func (c *scan) awaitsTruncation(m match, s pendingCopy) bool {
 	if s.size != m.info.Size() {
 		s.size, s.since = m.info.Size(), c.start
 	}
-	c.suspects[inodeOf(m.info)] = s
+	c.pendingCopies[inodeOf(m.info)] = s
 	waiting := !c.truncationOverdue(c.start, s.since, m.info.ModTime(), s.size)
 	c.mustScan = c.mustScan || waiting
 	return waiting
@@ -115,7 +117,7 @@ func (r *follower) truncationOverdue(now, unchangedSince, modified time.Time, si
 //   - a copy, whose lines are stored already;
 //   - an earlier period of the original, with the same lines;
 //   - another log that happens to start alike, as those of two workers do.
-func (c *scan) classifyCopy(m, original match, s suspect) (holdBack bool) {
+func (c *scan) classifyCopy(m, original match, s pendingCopy) (holdBack bool) {
 	s.original = c.owner(original)
 	in, err := c.openCandidate(m)
 	if err != nil {
@@ -130,8 +132,8 @@ func (c *scan) classifyCopy(m, original match, s suspect) (holdBack bool) {
 		c.copiedFrom[id] = s.original
 	case c.awaitsTruncation(m, s):
 		return true
-	case rotated && !isTimed(in.head) && (writtenSince || longer):
-		delete(c.suspects, id)
+	case rotated && !hasTimestamps(in.head) && (writtenSince || longer):
+		delete(c.pendingCopies, id)
 		c.copiedFrom[id] = s.original
 	case isBackupName(m.name) || rotated && severalLines && longer:
 		c.copies[id] = in.content.Size
@@ -141,8 +143,8 @@ func (c *scan) classifyCopy(m, original match, s suspect) (holdBack bool) {
 	return false
 }
 
-// isBeingCompressed reports whether m is an archive of a file that can still be read as it is. That is so until the
-// compressor deletes the file, and for as long as the follower then holds it open.
+// isBeingCompressed reports whether m is an archive of a file that can still be read uncompressed. That holds until the
+// compressor deletes the plain file, and then for as long as the follower keeps the deleted file open.
 func (c *scan) isBeingCompressed(m match) bool {
 	return c.hasPlainTwin(m) || isArchiveName(m.name) && slices.ContainsFunc(c.filesStarting(c.headOf(m)), func(f *file) bool {
 		if f.handle == nil || !f.sharesOriginal(m.name) {
@@ -153,7 +155,7 @@ func (c *scan) isBeingCompressed(m match) bool {
 	})
 }
 
-// hasPlainTwin reports whether m is an archive of a file beside it that is read, or is about to be.
+// hasPlainTwin reports whether m is an archive of a plain file in the same folder that is being read, or soon will be.
 func (c *scan) hasPlainTwin(m match) bool {
 	if !isArchiveName(m.name) {
 		return false
@@ -163,16 +165,16 @@ func (c *scan) hasPlainTwin(m match) bool {
 		return false
 	}
 	plain := match{name: plainName(m.name), info: info}
-	if log := c.owner(plain); log != nil && !log.isClosed() && isWrittenAfter(info, m.info) && !isTimed(c.headOf(m)) {
+	if log := c.owner(plain); log != nil && !log.isClosed() && isWrittenAfter(info, m.info) && !hasTimestamps(c.headOf(m)) {
 		return false // the archive may be of an earlier period with the same text
 	}
-	read := c.owner(plain) != nil || c.strangerAt[realPath(plain.name)].info != nil
+	read := c.owner(plain) != nil || c.unknownAt[realPath(plain.name)].info != nil
 	return read && bytes.HasPrefix(c.headOf(plain), c.headOf(m))
 }
 
-// isBeingUnpacked reports whether m may be the start of what a known archive beside it holds. If it has all of that, it
-// is noted as a copy.
-func (c *scan) isBeingUnpacked(m match, s suspect) bool {
+// isBeingUnpacked reports whether m may be a partly unpacked form of a known archive in the same folder. If m has all
+// of the archive's content, it is recorded as a copy.
+func (c *scan) isBeingUnpacked(m match, s pendingCopy) bool {
 	path := realPath(m.name)
 	files := c.filesAround(path)
 	i := slices.IndexFunc(files, func(f *file) bool { return f.Packed > 0 && f.readable() && plainName(f.Path) == path })
@@ -187,7 +189,7 @@ func (c *scan) isBeingUnpacked(m match, s suspect) bool {
 	if !in.content.distinctive() {
 		return false
 	}
-	if f := files[i]; f.Rotated && f.Name == m.name && f.isLaterPeriod(in) { // it is the log, written anew
+	if f := files[i]; f.Rotated && f.Name == m.name && f.isLaterPeriod(in) { // m is the live log, which has been written anew
 		return false
 	}
 	packed := files[i].Content
@@ -197,14 +199,15 @@ func (c *scan) isBeingUnpacked(m match, s suspect) bool {
 	return packed.grewFrom(in.content) && c.awaitsTruncation(m, s)
 }
 
-// isStartOf reports whether another file starts with all that m holds. If not, that file is looked at again.
+// isStartOf reports whether original starts with all the bytes of m. If it does not, it may just have been truncated,
+// so it is refreshed.
 func (c *scan) isStartOf(m, original match) bool {
 	if inodeOf(m.info) == inodeOf(original.info) {
 		return false
 	}
 	in, err := c.openCandidate(m)
 	if err != nil {
-		return false // admit meets the error again
+		return false // admit will get the same error and report it
 	}
 	defer in.close()
 	if o, err := open(original.name, inodeOf(original.info).number); err == nil {

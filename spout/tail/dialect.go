@@ -12,14 +12,14 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-// A dialect is how the bytes of a file make records.
+// A dialect holds the settings that turn a file's bytes into records.
 type dialect struct {
 	charset
 	limit     int
 	newFramer func() Framer // nil if every line is a record
 }
 
-// A charset is an encoding with its spelling of the line ends and the byte-order mark.
+// A charset is an encoding, with the bytes that it uses for line ends and for the byte-order mark.
 type charset struct {
 	encoding    encoding.Encoding // nil for UTF-8
 	lf, cr, bom string
@@ -43,7 +43,7 @@ func (c Config) dialect() (dialect, error) {
 		return dialect{}, fmt.Errorf("unknown encoding %.80q: use a name such as utf-8, utf-16le, gbk, gb18030, big5, "+
 			"shift_jis, euc-kr or windows-1252", c.Encoding)
 	}
-	name, _ := htmlindex.Name(enc) // it came from the index
+	name, _ := htmlindex.Name(enc) // cannot fail, since enc came from the index
 	set, ok := unicodeCharsets[name]
 	if !ok {
 		set = charset{encoding: enc, lf: "\n", cr: "\r"}
@@ -55,7 +55,7 @@ func (c Config) dialect() (dialect, error) {
 	return d, nil
 }
 
-// of returns the dialect of the file that starts with head.
+// of returns the dialect for a file that starts with head. A byte-order mark overrides the configured encoding.
 func (d dialect) of(head []byte) dialect {
 	for _, set := range unicodeCharsets {
 		if bytes.HasPrefix(head, []byte(set.bom)) {

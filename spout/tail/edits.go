@@ -10,20 +10,20 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// This file is about a file that has been edited: by hand, by sed -i, or by a script that drops its oldest lines.
+// This file handles a file that has been edited: by hand, by sed -i, or by a script that drops its oldest lines.
 //
-// Its offsets have changed, so it gets a new origin. The records that the edit left alone have been emitted under the old
-// one. They are noted as the new file's repeats, which are read and not emitted.
+// An edit changes the offsets, so the file gets a new origin. Its unchanged records have already been emitted under the
+// old origin. They are recorded as the new file's Repeats, which are read but not emitted.
 
-// maxRepeats is how many separate ranges of a file are noted. Records that repeat beyond them are emitted again.
+// maxRepeats is the most separate ranges that are recorded for a file. Unchanged records beyond them are emitted again.
 const maxRepeats = 4096
 
-// predecessors returns the files that m may be an edited form of: those that were at its path until now and have not
-// been rotated, and those that have just gone and of which it may be a rotated form.
+// predecessors returns the known files that m may be an edited form of. Those are the files that were at m's path until
+// now and have not been rotated, and the files that have just disappeared and that m is named after.
 func (c *scan) predecessors(m match) (files []*file) {
 	path := realPath(m.name)
 	for _, f := range slices.Backward(c.filesAround(path)) {
-		if f.Buried || f.ignored || f.superseded {
+		if f.Gone || f.ignored || f.superseded {
 			continue
 		}
 		keptAsBackup := !f.relocated.IsZero() && c.start.Sub(f.relocated) < searchFor && isBackupName(f.Path) &&
@@ -38,7 +38,7 @@ func (c *scan) predecessors(m match) (files []*file) {
 // findRepeats returns the ranges of a new file whose records were emitted under another origin, and their checksums.
 // It compares the new file with the file that it is a copy of, that it once was, or that it has replaced.
 func (c *scan) findRepeats(in *candidate) (repeats []Range, checksums []byte) {
-	if size := max(c.copies[inodeOf(in.info)], c.recall(in)); size > 0 {
+	if size := max(c.copies[inodeOf(in.info)], c.bytesReadBefore(in)); size > 0 {
 		return []Range{{0, size}}, nil
 	}
 	for _, old := range c.predecessors(in.match) {
@@ -52,7 +52,7 @@ func (c *scan) findRepeats(in *candidate) (repeats []Range, checksums []byte) {
 	return nil, nil
 }
 
-// compare returns the repeats of a new file, if it is an edited form of old.
+// compare returns the repeats of a new file and their checksums, if the file is an edited form of old.
 func (c *scan) compare(old *file, in *candidate) (repeats []Range, checksums []byte) {
 	if old.edited && c.postponeFor(old, in) {
 		return nil, nil
@@ -86,9 +86,9 @@ func (c *scan) compare(old *file, in *candidate) (repeats []Range, checksums []b
 	return d.repeats, d.checksums
 }
 
-// postponeFor has the edited form of old wait until all that can be read of old has been acked. If old is gone from
-// the disk and it were to count on those records sooner, a crash would lose them.
-// A file that is still written to, or a run that has to end, cannot wait.
+// postponeFor postpones the edited form of old until everything that can be read from old has been acked, and reports
+// whether it did. If old is gone from the disk and its unacked records already counted as repeats, a crash would lose
+// them. It does not postpone while old is still written to, or with StopAtEnd.
 func (c *scan) postponeFor(old *file, in *candidate) bool {
 	if old.drained() || c.cfg.StopAtEnd || old.readable() && (old.deleted.IsZero() || c.hasWriter(old)) {
 		return false
@@ -97,28 +97,28 @@ func (c *scan) postponeFor(old *file, in *candidate) bool {
 	return true
 }
 
-// drained reports whether all that can be read of f for now has been acked.
+// drained reports whether everything that can be read from f for now has been acked.
 func (f *file) drained() bool { return !f.unacked() && (!f.readable() || f.idle()) }
 
 // A diff compares the records of a new file, in order, with those of an old one.
 type diff struct {
 	// These describe the old file, as far as there are checksums.
-	unused  map[uint64][]int // the numbers of the records with each checksum, of which no repeat has been found
+	unused  map[uint64][]int // by checksum: the numbers of the old records that no new record has matched yet
 	unique  map[uint64]bool
 	records int
-	partial bool // it has earlier records too
+	partial bool // the old file has earlier records, which have no checksums
 
 	repeats   []Range
 	checksums []byte // of the repeats
 	adjacent  bool   // the last record was a repeat
-	seen      int    // records of the new file, from the first that can be compared
-	found     int    // repeats among them
-	span      int    // seen, as of the last repeat
-	last      int    // the number of the last repeat in the old file
-	ordered   int    // repeats that are unique in the old file, and follow the one before
+	seen      int    // the number of new records since the first one that can be compared
+	found     int    // the number of repeats among those
+	span      int    // the value of seen at the last repeat
+	last      int    // the last repeat's record number in the old file
+	ordered   int    // the number of repeats that are unique in the old file and keep their order
 }
 
-// newDiff takes the records of old that have been emitted, or that will be since it can still be read.
+// newDiff returns a diff against the records of old that have been emitted, or that will be since old is readable.
 func (c *scan) newDiff(old *file) *diff {
 	sums := c.loadChecksums(old)
 	_, complete := sums[fromStart.Offset]
@@ -139,6 +139,7 @@ func (c *scan) newDiff(old *file) *diff {
 	return d
 }
 
+// add compares the next record of the new file.
 func (d *diff) add(record *Record) {
 	sum := xxhash.Sum64(record.Raw)
 	numbers := d.unused[sum]
@@ -146,7 +147,7 @@ func (d *diff) add(record *Record) {
 		if !d.unique[sum] {
 			return
 		}
-		d.repeats, d.adjacent = []Range{{}}, true // all before this record is older than the checksums
+		d.repeats, d.adjacent = []Range{{}}, true // everything before this record is older than the checksums
 	}
 	d.seen++
 	if len(numbers) == 0 {
@@ -168,22 +169,22 @@ func (d *diff) add(record *Record) {
 	d.checksums = latestChecksums(appendChecksum(d.checksums, record))
 }
 
-// isEdit tells an edited file from a new log that has some lines in common with the old one. In doubt it is a new log,
-// since to store a line twice does less harm than to drop one.
+// isEdit tells an edited file from a new log that has some lines in common with the old one. In doubt it chooses a new
+// log, since storing a line twice does less harm than dropping one.
 func (d *diff) isEdit() bool {
-	const enough = 8 // unique records, in their order, to rule out a coincidence
+	const enough = 8 // this many unique records in the same order are no coincidence
 	reachesEnd := d.last >= d.records-2
 	switch sharesOnlyStart := d.found == d.span && d.found == d.last+1 && !d.partial; {
 	case d.ordered < 2:
 		return false
-	case sharesOnlyStart: // as each run of a program does that begins with a banner
+	case sharesOnlyStart: // like the logs of two runs of a program that prints a banner
 		return reachesEnd || d.found == d.seen && 2*d.found > d.records
 	default:
 		return d.ordered >= enough || 2*d.found >= d.span && (reachesEnd || 2*d.found > d.records)
 	}
 }
 
-// covers reports whether one of the ranges, which are in order, has all of r.
+// covers reports whether one of the sorted ranges contains r.
 func covers(ranges []Range, r Range) bool {
 	i, _ := slices.BinarySearchFunc(ranges, r.To, func(other Range, to int64) int { return cmp.Compare(other.To, to) })
 	return i < len(ranges) && ranges[i].From <= r.From
@@ -197,5 +198,5 @@ func (p *position) withoutRepeats(records []Record) []Record {
 	return slices.DeleteFunc(records, func(r Record) bool { return covers(p.Repeats, Range{r.Offset, r.End}) })
 }
 
-// onlyRepeats reports whether the file is a copy, with nothing of its own.
+// onlyRepeats reports whether the file is a copy that has no records of its own.
 func (p *position) onlyRepeats() bool { return covers(p.Repeats, Range{0, p.Content.Size}) }

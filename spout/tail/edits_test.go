@@ -80,10 +80,10 @@ func TestALongerCopyKeepsTheOriginWhileItIsWrittenInPlace(t *testing.T) {
 	}
 }
 
-func TestAWriterGoesOnInTheFileThatSedReplaced(t *testing.T) {
+func TestAWriterContinuesInTheFileThatSedReplaced(t *testing.T) {
 	needProc(t)
 	r := newRig(t)
-	r.look(0)
+	r.poll(0)
 	r.put("app.log", "a\nb\nc\n")
 	w := r.writer("app.log")
 	r.expect(0, "a", "b", "c")

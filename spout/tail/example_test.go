@@ -13,7 +13,7 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// Each run goes on where the last one stopped. Without StopAtEnd, the spout would follow the file.
+// Each run continues where the last one stopped. Without StopAtEnd, the spout would follow the file.
 func ExampleSpout() {
 	dir, err := os.MkdirTemp("", "tail")
 	if err != nil {

@@ -8,66 +8,67 @@ import (
 	"time"
 )
 
-// A file is a position, and all that the follower knows of it beyond that.
+// A file is a file's durable position plus the follower's in-memory state for it.
 //
-// Always Offset <= read() <= noted(), and each record from Offset to read() is acked, in pending or in the splitter.
+// Invariant: Offset <= read() <= segmentsEnd(). Each record between Offset and read() is acked, is in pending, or is
+// still in the splitter.
 type file struct {
 	position
 
-	// handle is set while the file is held open: from when it changes until it has been read and has gone quiet.
-	handle  *opened
-	deleted time.Time // when the handle first showed that
-	// missing is since when the file cannot be found, or its copy if it is Truncated.
+	// handle is set while the file is held open: from when it changes until it has been read and has stopped growing.
+	handle  *openFile
+	deleted time.Time // when the handle first showed that the file is deleted
+	// missing is when the search began for the file or, if it is Truncated, for its copy.
 	missing time.Time
-	// err is why the file could not be read the last time.
+	// err is the error of the last attempt to read the file.
 	err error
 
 	ignored bool // the configuration no longer selects it
-	copied  bool // it is a copy, and so complete
+	copied  bool // it is a rotated copy, and will not grow
 
-	reused     bool      // it is Truncated only in that another file has got its inode
-	edited     bool      // an edited form of it has been found
-	delaying   bool      // which waits until it is drained
-	superseded bool      // or has been admitted
-	admitted   time.Time // the start of the scan that first found it, if that was in this run
-	relocated  time.Time // when it was last found at another path
-	rewrite    suspect   // the file that is being written over it
-	appendix   appendix
+	reused     bool        // it is marked Truncated only because another file has reused its inode
+	edited     bool        // an edited form of it has been found
+	delaying   bool        // the edited form is postponed until this file is drained
+	superseded bool        // the edited form has been admitted
+	admitted   time.Time   // the start of the scan that first found it, if that was in this run
+	relocated  time.Time   // when it was last found at another path
+	rewrite    pendingCopy // the longer copy that is being written over it
+	appended   appendedRange
 
 	fromWindows bool   // it has a byte-order mark or CRLF
 	holding     bool   // its last line is unfinished, and waits for its end
-	checksums   []byte // of the records read since the last save
-	seeded      bool   // seedChecksums has dealt with it
+	checksums   []byte // for the records that were read since the last save
+	seeded      bool   // seedChecksums has run for it
 
-	// changed is when the file was last seen to grow, by our clock. Its own time of writing says nothing of how long it
-	// has been quiet, since a file server has another clock.
+	// changed is when the file was last seen to grow, by the local clock. The modification time cannot show how long
+	// the file has been quiet, since a file server has a different clock.
 	changed time.Time
 	live    bool      // it has been written in this run
-	latest  time.Time // of the last stretch noted in this run
-	bounded bool      // with StopAtEnd: it has got the stretch up to its present end
-	sealed  bool      // with StopAtEnd: it has got its last stretch
+	latest  time.Time // the Time of the last segment that was added in this run
+	bounded bool      // with StopAtEnd: the segment up to the file's current end has been added
+	sealed  bool      // with StopAtEnd: the final segment has been added
 
 	splitter *splitter // nil until it is first read
-	next     int       // the first of Stretches that has not been read through
+	next     int       // the index of the first segment that has not been read completely
 	queued   bool
-	pending  [][]mark // those of each turn that has an unacked record, in the file's order
+	pending  [][]mark // the marks of each batch that has an unacked record, in file order
 
-	uncounted int64 // the records that have been read and are not in Count
+	uncounted int64 // the number of records that have been read but are not in Count yet
 
-	partition *partition // takes the place of pending in a topology with state
+	partition *partition // replaces pending in a topology with state
 }
 
-// A mark stands for a record that has been read.
+// A mark tracks whether one record has been acked.
 type mark struct {
 	offset int64
-	number int64 // what the file's Count is while this is its first unacked record
+	number int64 // the file's Count when this is its first unacked record
 	acked  atomic.Bool
 }
 
 // Receipt identifies an emitted record to the spout.
 type Receipt struct {
 	mark      *mark
-	partition *partition // where there is a mark, it only has a name
+	partition *partition // if mark is set, only the partition's name is used
 	end       int64
 }
 
@@ -79,7 +80,7 @@ func (f *file) read() int64 {
 	return f.splitter.offset
 }
 
-// resume returns the offset from which no record has been made yet.
+// resume returns the offset of the first byte that is not in an emitted record yet.
 func (f *file) resume() int64 {
 	if f.splitter == nil {
 		return f.Offset
@@ -87,30 +88,30 @@ func (f *file) resume() int64 {
 	return f.splitter.resume()
 }
 
-// unread reports whether some stretch has yet to be read.
-func (f *file) unread() bool { return f.next < len(f.Stretches) }
+// unread reports whether any segment has not been read yet.
+func (f *file) unread() bool { return f.next < len(f.Segments) }
 
-// left returns how many of the file's bytes have yet to be read.
-func (f *file) left() int64 { return max(0, f.Content.Size-f.read()) }
+// unreadBytes returns how many of the file's bytes have not been read yet.
+func (f *file) unreadBytes() int64 { return max(0, f.Content.Size-f.read()) }
 
-// finished reports whether all that the file is known to hold has been made into records.
+// finished reports whether all known bytes of the file have been made into records.
 func (f *file) finished() bool { return !f.unread() && f.resume() >= max(f.Content.Size, f.read()) }
 
-// idle reports whether there is nothing to do until the file changes or is done.
-func (f *file) idle() bool { return f.finished() || f.holding && !f.unread() && f.left() == 0 }
+// idle reports whether there is nothing to read until the file changes, or its unfinished last line is released.
+func (f *file) idle() bool { return f.finished() || f.holding && !f.unread() && f.unreadBytes() == 0 }
 
-func (f *file) readable() bool { return f.missing.IsZero() && !f.ignored && !f.Buried }
+func (f *file) readable() bool { return f.missing.IsZero() && !f.ignored && !f.Gone }
 
 // looksLike reports whether info shows no write since the fingerprint was taken.
 func (p *position) looksLike(info fs.FileInfo) bool {
 	return cmp.Or(p.Packed, p.Content.Size) == info.Size() && p.Modified.Equal(info.ModTime())
 }
 
-// note adds a stretch up to an offset, and reports whether that was news.
-func (f *file) note(now time.Time, upTo int64, end ending) bool {
-	s := stretch{End: max(upTo, f.noted()), Time: f.Modified, Path: validPath(f.Name)}
+// addSegment adds a segment that ends at upTo. It returns false, and adds nothing, if the segment would have no effect.
+func (f *file) addSegment(now time.Time, upTo int64, end ending) bool {
+	s := segment{End: max(upTo, f.segmentsEnd()), Time: f.Modified, Path: validPath(f.Name)}
 	s.Closed, s.Paused = end == endsLine, end == endsRecord
-	if end == goesOn && s.End == f.noted() {
+	if end == continues && s.End == f.segmentsEnd() {
 		return false
 	}
 	if s.Time.After(now) {
@@ -119,16 +120,16 @@ func (f *file) note(now time.Time, upTo int64, end ending) bool {
 	if s.Time.Before(f.latest) { // records with no time of their own stay in order if the clock is set back
 		s.Time = f.latest
 	}
-	f.Stretches, f.latest = append(f.Stretches, s), s.Time
+	f.Segments, f.latest = append(f.Segments, s), s.Time
 	return true
 }
 
-// unacked reports whether some record that has been read has yet to be acked, as of the last settle.
+// unacked reports whether any record that has been read was still unacked at the last advanceOffset.
 func (f *file) unacked() bool {
 	return len(f.pending) > 0 || f.partition != nil && f.Offset < f.partition.read
 }
 
-// track makes a batch of some records that are about to be emitted.
+// track returns a batch of records that are about to be emitted, and starts to track their acks.
 func (f *file) track(lines []Record) batch {
 	if len(lines) == 0 {
 		return batch{lines: lines}
@@ -146,9 +147,9 @@ func (f *file) track(lines []Record) batch {
 	return batch{lines: lines, marks: marks, partition: &partition{name: partitionName(f.Origin, "")}}
 }
 
-// settle moves Offset up to the first record that has not been acked, and reports whether it moved.
-func (f *file) settle() bool {
-	for i, marks := range f.pending { // all of them, or one stuck record would keep every later mark
+// advanceOffset moves Offset up to the first unacked record, and reports whether it moved.
+func (f *file) advanceOffset() bool {
+	for i, marks := range f.pending { // trim every batch, or one stuck record would retain all later marks
 		for len(marks) > 0 && marks[0].acked.Load() {
 			marks = marks[1:]
 		}
@@ -166,13 +167,13 @@ func (f *file) settle() bool {
 		}
 	}
 	f.uncounted = emitted - f.Count
-	for f.next > 0 && f.Stretches[0].End <= f.Offset {
-		f.Stretches, f.next = f.Stretches[1:], f.next-1
+	for f.next > 0 && f.Segments[0].End <= f.Offset {
+		f.Segments, f.next = f.Segments[1:], f.next-1
 	}
-	// A line that grows for ever, as a progress bar does, must not gather a stretch for each write.
-	if i, s := f.next-2, f.splitter; i > 0 && f.Stretches[i-1].End > s.start && s.offset-s.start < int64(s.limit/2) &&
-		!f.Stretches[i].Closed && !f.Stretches[i].Paused {
-		f.Stretches, f.next = slices.Delete(f.Stretches, i, i+1), f.next-1
+	// A line that grows without end, as a progress bar does, must not collect a segment for each write.
+	if i, s := f.next-2, f.splitter; i > 0 && f.Segments[i-1].End > s.start && s.offset-s.start < int64(s.limit/2) &&
+		!f.Segments[i].Closed && !f.Segments[i].Paused {
+		f.Segments, f.next = slices.Delete(f.Segments, i, i+1), f.next-1
 	}
 	return f.Offset != before
 }

@@ -11,8 +11,8 @@ import (
 // maxNearby is how many folders are searched for a file that has left its own.
 const maxNearby = 256
 
-// listings holds the folders that one scan has read, so that it reads each of them once.
-type listings struct {
+// A dirCache holds the folder listings of one scan, so that the scan reads each folder once.
+type dirCache struct {
 	entries map[string][]fs.DirEntry
 	regular map[string][]match
 	inodes  map[string]map[uint64]match
@@ -26,22 +26,22 @@ type around struct {
 	all    bool
 }
 
-func newListings() listings {
-	return listings{
+func newDirCache() dirCache {
+	return dirCache{
 		entries: map[string][]fs.DirEntry{}, regular: map[string][]match{}, inodes: map[string]map[uint64]match{},
 		around: map[around][]string{}, shaped: map[string]map[string][]fs.DirEntry{}, real: map[string]string{},
 	}
 }
 
-func (l listings) entriesOf(folder string) []fs.DirEntry {
+func (l dirCache) entriesOf(folder string) []fs.DirEntry {
 	if _, listed := l.entries[folder]; !listed {
-		l.entries[folder], _ = os.ReadDir(folder) // what cannot be listed is not found, and that is reported
+		l.entries[folder], _ = os.ReadDir(folder) // after an error the file is not found, and that is reported
 	}
 	return l.entries[folder]
 }
 
 // list returns the regular files in a folder, as matches of no pattern.
-func (l listings) list(folder string) []match {
+func (l dirCache) list(folder string) []match {
 	if _, listed := l.regular[folder]; !listed {
 		l.regular[folder] = nil
 		for _, entry := range l.entriesOf(folder) {
@@ -58,15 +58,15 @@ func regularFile(folder string, entry fs.DirEntry) (match, bool) {
 	return match{name: filepath.Join(folder, entry.Name()), info: info}, err == nil && info.Mode().IsRegular()
 }
 
-func (l listings) has(folder, name string) bool {
+func (l dirCache) has(folder, name string) bool {
 	_, found := slices.BinarySearchFunc(l.entriesOf(folder), name, func(entry fs.DirEntry, name string) int {
 		return strings.Compare(entry.Name(), name)
 	})
 	return found
 }
 
-// fitting returns the entries of a folder whose names, less the extension of an archive, fill the holes of form.
-func (l listings) fitting(folder, form string) (entries []fs.DirEntry) {
+// fitting returns the entries of a folder whose names, without an archive's extension, fit the placeholders of form.
+func (l dirCache) fitting(folder, form string) (entries []fs.DirEntry) {
 	if l.shaped[folder] == nil {
 		l.shaped[folder] = map[string][]fs.DirEntry{}
 		for _, entry := range l.entriesOf(folder) {
@@ -82,8 +82,8 @@ func (l listings) fitting(folder, form string) (entries []fs.DirEntry) {
 	return entries
 }
 
-// realFolder is realPath, for a folder that many files are in.
-func (l listings) realFolder(folder string) string {
+// realFolder is a cached realPath, for folders.
+func (l dirCache) realFolder(folder string) string {
 	if l.real[folder] == "" {
 		l.real[folder] = realPath(folder)
 	}
@@ -91,7 +91,7 @@ func (l listings) realFolder(folder string) string {
 }
 
 // findInode returns the first file in the folders that has that inode number.
-func (l listings) findInode(number uint64, folders ...string) (match, bool) {
+func (l dirCache) findInode(number uint64, folders ...string) (match, bool) {
 	for _, folder := range folders {
 		if l.inodes[folder] == nil {
 			l.inodes[folder] = map[uint64]match{}
@@ -106,14 +106,15 @@ func (l listings) findInode(number uint64, folders ...string) (match, bool) {
 	return match{}, false
 }
 
-// nearby returns a folder and those that its files may be rotated to, nearest first. They lie up to two levels below
-// it, or beside it. Unless all is set, only those count that are named like a place for old files.
-func (l listings) nearby(folder string, all bool) []string {
+// nearby returns a folder and the folders that its files may be rotated to, nearest first. These are its siblings, and
+// its subfolders up to two levels down. A sibling counts only if it is named like a folder for old files. The same
+// holds for a subfolder unless all is set.
+func (l dirCache) nearby(folder string, all bool) []string {
 	key := around{folder, all}
 	if l.around[key] == nil {
 		below := l.subfolders(all, folder)
 		beside := slices.DeleteFunc(l.subfolders(false, filepath.Dir(folder)), func(other string) bool {
-			return other == folder || digits.MatchString(filepath.Base(other)) // that of another instance or day
+			return other == folder || digits.MatchString(filepath.Base(other)) // a number suggests another instance or another day
 		})
 		below = below[:min(len(below), maxNearby)]
 		folders := slices.Concat([]string{folder}, below, beside, l.subfolders(all, below...))
@@ -122,7 +123,7 @@ func (l listings) nearby(folder string, all bool) []string {
 	return l.around[key]
 }
 
-func (l listings) subfolders(all bool, folders ...string) (paths []string) {
+func (l dirCache) subfolders(all bool, folders ...string) (paths []string) {
 	for _, folder := range folders {
 		for _, entry := range slices.Backward(l.entriesOf(folder)) { // the latest dates first
 			if entry.IsDir() && (all || archiveFolder.MatchString(entry.Name())) {
@@ -133,7 +134,7 @@ func (l listings) subfolders(all bool, folders ...string) (paths []string) {
 	return paths
 }
 
-// realPath returns a path without links, or as it is if it leads nowhere.
+// realPath resolves the symbolic links in a path. It returns a path that does not exist unchanged.
 func realPath(name string) string {
 	if path, err := filepath.EvalSymlinks(name); err == nil {
 		return path

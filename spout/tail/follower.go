@@ -14,16 +14,18 @@ import (
 )
 
 const (
-	// linger is how long a file that has been read stays open after its last write, and so is followed wherever it goes.
+	// linger is how long a file that has been read stays open after its last write. An open file can be followed
+	// wherever it is moved.
 	linger = 30 * time.Second
 
-	// Looks are this far apart at least, since each that finds new bytes rewrites the positions of all files.
-	lookGap, lookGapPerFile = 100 * time.Millisecond, 500 * time.Microsecond
+	// The minimum time between polls grows with the number of files, since each poll that finds new bytes rewrites the
+	// positions of all files.
+	pollGap, pollGapPerFile = 100 * time.Millisecond, 500 * time.Microsecond
 	// saveEvery is how far the saved positions may be behind the acks.
 	saveEvery = time.Second
 )
 
-// host is what the follower needs of its task.
+// host is the part of topology.Task that the follower uses.
 type host interface {
 	SetProblem(subject string, err error)
 	SetGauge(name string, value float64)
@@ -36,12 +38,12 @@ type host interface {
 // The counters of a task.
 const lostBytes, lostUnseen, cutRecords = "lost_bytes", "lost_unseen", "cut_records"
 
-// A follower keeps track of the files and reads them. It belongs to one goroutine, which alternates between two things:
+// A follower tracks the files and reads them. It belongs to one goroutine, which alternates between two methods:
 //
-//   - A look finds new files, new bytes and rotations, and notes the new bytes durably as stretches.
-//   - A turn reads one chunk of one file's stretches. Files take turns, so that a busy one starves no other.
+//   - poll finds new files, new bytes and rotations, and saves the new bytes' ranges as segments.
+//   - readNext reads one chunk of one file's segments. Files are read round-robin, so a busy one starves no other.
 //
-// A turn decides nothing by the clock or by the state of the disk. That is why a replay gives the same records.
+// readNext never consults the clock or the state of the disk, which is why a replay gives the same records.
 type follower struct {
 	cfg      Config
 	dialect  dialect
@@ -49,52 +51,52 @@ type follower struct {
 	store    *store
 	host     host
 	now      func() time.Time
-	stop     <-chan struct{} // closed to cut a scan short, after which the follower can only be closed
+	stop     <-chan struct{} // closed to interrupt a scan; after that, only close may be called
 
 	files []*file
-	queue []*file // those that wait for a turn
-	last  []batch // what was left in the splitters of files that are gone
+	queue []*file // the files that have a segment to read, in round-robin order
+	last  []batch // the final records of files that are gone, flushed from their splitters
 	chunk []byte
 
 	// Archives are read one after another, since unpacking takes memory and cannot start in the middle.
 	unpacking *file
-	packed    []*file // those that wait for that
+	packed    []*file // the archives that wait until unpacking is free
 
 	held        int
 	budget      *budget
 	writers     writers
-	diskIsShort func(*opened) bool
+	diskIsShort func(*openFile) bool
 
-	resumed    bool // checkpoints say where the files are read from
-	afterState bool // it is not resumed, and an earlier run was
-	firstRun   bool // there were no saved positions, and there has been no scan
-	expired    expired
-	flume      []flumePosition
-	suspects   map[inode]suspect
-	inspected  scanCache[inspection]
-	heads      scanCache[[]byte] // the first bytes of archives
-	byLogName  nameIndex         // see logsBehind
-	empty      map[string]string // the names of matched files that have nothing to be known by yet, by their paths
-	folders    map[string]bool   // where changes matter
+	resumed       bool // the topology has state, and checkpoints say where to read from
+	afterState    bool // this run has no state, but an earlier run had
+	firstRun      bool // there were no saved positions, and there has been no scan
+	expired       expired
+	flume         []flumePosition
+	pendingCopies map[inode]pendingCopy
+	inspected     scanCache[inspection]
+	heads         scanCache[[]byte] // the first bytes of archives
+	byLogName     nameIndex         // see logsBehind
+	empty         map[string]string // by path: the names of matched files that are too empty to fingerprint
+	folders       map[string]bool   // the folders to watch
 
 	seenUntil time.Time // the last save before this run
 	skipUntil time.Time // see plainOnlyUntil
 
-	looked, scanned, saved time.Time
-	scanGap                time.Duration // the least time between scans, which grows with their cost
+	polled, scanned, saved time.Time
+	scanGap                time.Duration // the minimum time between scans, which grows with their cost
 	mustScan               bool
-	dirty                  bool // the saved positions are behind
-	mustSave               bool // and lack a stretch, so nothing may be read
+	dirty                  bool // the saved positions are out of date
+	mustSave               bool // the saved positions lack a segment, so nothing may be read
 
-	found, shown problems // by the last scan; to the host
+	found, shown problems // what the last scan found; what the host was last told
 	saveErr      error
 	losses       problems
-	cut          int64 // records
+	cut          int64 // the number of records that were cut
 
-	listing atomic.Pointer[listing] // nil unless it is resumed; any goroutine may load it
+	partitionList atomic.Pointer[partitionList] // nil unless it is resumed; any goroutine may load it
 }
 
-// A batch is the records of one turn.
+// A batch is the records that one readNext returns.
 type batch struct {
 	lines []Record
 	marks []mark
@@ -110,7 +112,7 @@ func (b *batch) receipt(i int) Receipt {
 	return r
 }
 
-// newFollower locks the positions in dir, and returns a follower that goes on from them.
+// newFollower locks the positions in dir, and returns a follower that continues from them.
 func newFollower(cfg Config, dir string, host host, now func() time.Time) (*follower, error) {
 	s := storeIn(dir)
 	switch locked, err := s.lock.TryLock(); {
@@ -126,6 +128,7 @@ func newFollower(cfg Config, dir string, host host, now func() time.Time) (*foll
 	return r, nil
 }
 
+// loadFollower returns a follower that continues from the positions in s. It does not lock them.
 func loadFollower(cfg Config, s *store, host host, now func() time.Time) (r *follower, err error) {
 	cfg.Wait, cfg.Poll = cmp.Or(cfg.Wait, defaultWait), cmp.Or(cfg.Poll, defaultPoll)
 	r = &follower{
@@ -176,16 +179,17 @@ func (r *follower) loadPositions() (err error) {
 	return err
 }
 
-// nextLook returns when to look again. News brings that forward, and so does a file that is not at rest.
-func (r *follower) nextLook(news bool) time.Time {
-	soon := r.looked.Add(lookGap + time.Duration(len(r.files))*lookGapPerFile)
-	if news || r.mustScan || r.dirty || slices.ContainsFunc(r.files, (*file).restless) {
+// nextPoll returns when to poll again. That is soon if there are events, unsaved changes or active files.
+func (r *follower) nextPoll(events bool) time.Time {
+	soon := r.polled.Add(pollGap + time.Duration(len(r.files))*pollGapPerFile)
+	if events || r.mustScan || r.dirty || slices.ContainsFunc(r.files, (*file).active) {
 		return soon
 	}
 	return later(soon, r.scanned.Add(max(r.cfg.Poll, r.scanGap)))
 }
 
-func (f *file) restless() bool {
+// active reports whether f needs to be refreshed at every poll.
+func (f *file) active() bool {
 	return f.handle != nil || f.unacked() || f.readable() && f.err == nil && !f.idle()
 }
 
@@ -196,15 +200,16 @@ func later(a, b time.Time) time.Time {
 	return b
 }
 
-// look brings the follower up to date with the disk. It goes by the news, and now and then by a scan of everything.
-func (r *follower) look(news news) {
-	r.mustScan = r.mustScan || news.moved || !r.cfg.StopAtEnd && r.now().Sub(r.scanned) >= r.cfg.Poll
-	for path := range news.written {
+// poll brings the follower up to date with the disk. It refreshes the active files and those that the events name, and
+// runs a full scan when one is due.
+func (r *follower) poll(events events) {
+	r.mustScan = r.mustScan || events.moved || !r.cfg.StopAtEnd && r.now().Sub(r.scanned) >= r.cfg.Poll
+	for path := range events.written {
 		r.mustScan = r.mustScan || r.empty[path] != ""
 	}
 	if !r.scanned.IsZero() {
 		for _, f := range r.files {
-			if f.readable() && (f.restless() || news.written[f.Path]) {
+			if f.readable() && (f.active() || events.written[f.Path]) {
 				r.refresh(f)
 			}
 		}
@@ -218,14 +223,14 @@ func (r *follower) look(news news) {
 
 	r.byLogName = nil
 	for _, f := range r.files {
-		r.dirty = f.settle() || r.dirty
+		r.dirty = f.advanceOffset() || r.dirty
 		if f.delaying && f.drained() {
 			f.delaying, r.mustScan = false, true
 		}
 		if f.readable() {
 			r.seedChecksums(f)
 			r.extend(f)
-			r.rest(f)
+			r.closeIfIdle(f)
 		}
 		if f.readable() && f.unread() && !f.queued && (f.err == nil || !r.cfg.StopAtEnd) {
 			f.queued, r.queue = true, append(r.queue, f)
@@ -236,7 +241,7 @@ func (r *follower) look(news news) {
 		r.save()
 	}
 	r.report()
-	r.looked = r.now() // the gap runs from the end, or a slow look would leave no time to read
+	r.polled = r.now() // measure the gap from the end, or a slow poll would leave no time to read
 	r.publishPartitions()
 }
 
@@ -249,39 +254,39 @@ func (r *follower) stopped() bool {
 	}
 }
 
-// extend notes a stretch for f's new bytes, or one that ends its last record.
+// extend adds a segment for f's new bytes, or a segment that ends its last record.
 func (r *follower) extend(f *file) {
-	upTo, end := f.Content.Size, goesOn
+	upTo, end := f.Content.Size, continues
 	switch quiet := r.now().Sub(f.changed); {
 	case f.sealed || f.finished() || f.err != nil:
 		f.sealed = r.cfg.StopAtEnd
 		return
 	case r.awaitsLog(f):
 		return
-	case f.unread(): // a backlog gets no new stretch until it has been read, which keeps the list short
+	case f.unread(): // a backlog gets no new segment until it has been read, which keeps the list short
 		return
 	case f.copied || f.Packed > 0:
 		end = endsLine
-	case f.left() > 0 && !f.bounded:
+	case f.unreadBytes() > 0 && !f.bounded:
 		f.holding, f.bounded = false, r.cfg.StopAtEnd
-	case r.cfg.StopAtEnd: // there is no time to watch the file, so its own clock has to do
+	case r.cfg.StopAtEnd: // there is no time to watch the file, so its modification time counts too
 		upTo, end, f.sealed = f.read(), r.ending(f, max(quiet, r.now().Sub(f.Modified))), true
-	case quiet < r.cfg.Wait: // the timer counts only here, at the file's end, and never behind a slow sink
+	case quiet < r.cfg.Wait: // the wait applies only at the file's end, so a slow sink cannot end a record
 		return
 	default:
 		end = r.ending(f, quiet)
 	}
-	if f.note(r.now(), upTo, end) {
+	if f.addSegment(r.now(), upTo, end) {
 		r.dirty, r.mustSave = true, true
 	}
 }
 
-// done reports, with StopAtEnd and after a look, that nothing more will be read.
+// done reports whether a run with StopAtEnd has read everything. It is valid only after a poll.
 func (r *follower) done() bool {
 	return r.cfg.StopAtEnd && !r.mustScan && !r.mustSave && len(r.queue)+len(r.last) == 0 && !r.awaitsEnding()
 }
 
-// awaitsEnding reports, with StopAtEnd, that the next look has to decide on the rest of some file.
+// awaitsEnding reports whether a run with StopAtEnd needs another poll to decide how some file ends.
 func (r *follower) awaitsEnding() bool {
 	return r.cfg.StopAtEnd && slices.ContainsFunc(r.files, func(f *file) bool {
 		return f.readable() && f.err == nil && !f.sealed && !f.unread() && !f.finished()
@@ -292,7 +297,7 @@ func (r *follower) save() {
 	positions := make([]*position, len(r.files))
 	for i, f := range r.files {
 		positions[i] = &f.position
-		_ = r.saveChecksums(f) // they can be done without, and a disk that fails is reported for the positions
+		_ = r.saveChecksums(f) // checksums are optional, and saving the positions reports a failing disk
 	}
 	if r.saved, r.saveErr = r.now(), r.store.save(positions); r.saveErr == nil {
 		r.dirty, r.mustSave = false, false
@@ -311,12 +316,12 @@ func (r *follower) report() {
 	for _, f := range r.files {
 		if f.err != nil {
 			current[f.Name] = notRead(f.Name, f.err)
-		} else if !f.deleted.IsZero() && f.left() > 0 && r.now().Sub(f.deleted) >= lineWait {
+		} else if !f.deleted.IsZero() && f.unreadBytes() > 0 && r.now().Sub(f.deleted) >= lineWait {
 			current["deleted "+f.Name] = fmt.Errorf("%q is deleted, but keeps its disk space until the rest of it has "+
 				"been read", f.Name)
 		}
 		if f.readable() {
-			files, unread = files+1, unread+f.left()
+			files, unread = files+1, unread+f.unreadBytes()
 		}
 	}
 	for subject := range r.shown {
@@ -332,13 +337,13 @@ func (r *follower) report() {
 	r.host.SetGauge("unread_bytes", float64(unread))
 }
 
-// close saves the positions and lets another follower take them. With StopAtEnd, it also fails for what was not read.
+// close saves and unlocks the positions. With StopAtEnd, it also returns an error for anything that was not read.
 func (r *follower) close() error {
 	for _, f := range r.files {
-		r.dirty = f.settle() || r.dirty
+		r.dirty = f.advanceOffset() || r.dirty
 		r.release(f)
 	}
-	if r.dirty && !r.firstRun { // a first scan that was cut short has to be made again as a first one
+	if r.dirty && !r.firstRun { // after an interrupted first scan, the next run must be a first run again
 		r.save()
 	}
 	failures := problems{"positions": r.saveErr}

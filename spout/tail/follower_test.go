@@ -56,7 +56,7 @@ func TestThePositionStopsAtTheFirstUnackedRecord(t *testing.T) {
 	for _, i := range []int{3, 0, 2} {
 		r.marks[i].acked.Store(true)
 	}
-	r.look(saveEvery)
+	r.poll(saveEvery)
 	r.crash()
 	r.run("2", "3", "4")
 }
@@ -67,9 +67,9 @@ func TestOneStuckRecordHoldsNoMemoryForLaterOnes(t *testing.T) {
 	r.take(0)
 	r.marks = r.marks[1:]
 	r.ackAll()
-	r.look(0)
+	r.poll(0)
 	if len(r.f.files[0].pending) != 1 || r.f.files[0].Offset != 0 {
-		t.Errorf("%d turns are pending from offset %d", len(r.f.files[0].pending), r.f.files[0].Offset)
+		t.Errorf("%d batches are pending from offset %d", len(r.f.files[0].pending), r.f.files[0].Offset)
 	}
 }
 
@@ -98,11 +98,11 @@ func TestAStackTraceIsNotCutBehindASlowSink(t *testing.T) {
 	r.cfg.StartsRecord = Java
 	trace := "failed" + strings.Repeat("\n\tat a.B.c(B.java:1)", chunkBytes/10)
 	r.append("a", trace[:len(trace)-9])
-	r.look(0)
-	lines := r.turns(1)
-	r.look(time.Hour) // and no turn
+	r.poll(0)
+	lines := r.readChunks(1)
+	r.poll(time.Hour) // and nothing is read
 	r.append("a", trace[len(trace)-9:]+"\nnext\n")
-	r.look(time.Hour)
+	r.poll(time.Hour)
 	r.wantTexts(append(lines, r.take(0)...), trace)
 	r.expect(defaultWait, "next")
 }
@@ -110,12 +110,12 @@ func TestAStackTraceIsNotCutBehindASlowSink(t *testing.T) {
 func TestABusyFileStarvesNoOther(t *testing.T) {
 	r := newRig(t)
 	r.append("a", strings.Repeat(strings.Repeat("x", 1023)+"\n", 2048))
-	r.look(0)
-	r.turns(1)
+	r.poll(0)
+	r.readChunks(1)
 	r.append("b", "quiet\n")
-	r.look(0)
-	if !slices.Contains(texts(r.turns(2)), "quiet") {
-		t.Error("the quiet file had no turn")
+	r.poll(0)
+	if !slices.Contains(texts(r.readChunks(2)), "quiet") {
+		t.Error("the quiet file was not read")
 	}
 }
 
@@ -124,12 +124,12 @@ func TestFollowersShareOneBudgetOfOpenFiles(t *testing.T) {
 	shared := &budget{limit: limit}
 	rigs := []*rig{newRig(t), newRig(t), newRig(t)}
 	for _, r := range rigs {
-		r.look(0)
+		r.poll(0)
 		r.f.budget = shared
 		for i := range files {
 			r.append(fmt.Sprint("log", i), "1\n")
 		}
-		r.look(0)
+		r.poll(0)
 	}
 	if first, second := rigs[0].f.held, rigs[1].f.held; first+second+rigs[2].f.held != limit || second != fewHeld {
 		t.Errorf("they hold %d, %d and %d files", first, second, rigs[2].f.held)
@@ -138,7 +138,7 @@ func TestFollowersShareOneBudgetOfOpenFiles(t *testing.T) {
 		if n := len(r.take(0)); n != files {
 			t.Errorf("%d lines were read", n)
 		}
-		r.look(linger)
+		r.poll(linger)
 	}
 	if held := shared.used.Load(); held != 0 {
 		t.Errorf("%d files are still held", held)
@@ -150,22 +150,22 @@ func TestFilesAtRestCostOnlyAScanNowAndThen(t *testing.T) {
 	r.append("a", "1\n")
 	r.expect(0, "1")
 	r.append("a", "2\n")
-	r.f.look(news{written: map[string]bool{r.path("a"): true}}) // the news is enough
-	r.wantTexts(r.turns(9), "2")
+	r.f.poll(events{written: map[string]bool{r.path("a"): true}}) // the event is enough
+	r.wantTexts(r.readChunks(9), "2")
 	r.ackAll()
-	r.look(linger)
-	if next := r.f.nextLook(false).Sub(r.now()); next != defaultPoll || r.f.held != 0 {
-		t.Errorf("the next look is in %v, and %d files are held", next, r.f.held)
+	r.poll(linger)
+	if next := r.f.nextPoll(false).Sub(r.now()); next != defaultPoll || r.f.held != 0 {
+		t.Errorf("the next poll is in %v, and %d files are held", next, r.f.held)
 	}
 	r.append("a", "3\n") // and so is the poll
 	r.skipped += defaultPoll
-	r.f.look(news{})
-	r.wantTexts(r.turns(9), "3")
+	r.f.poll(events{})
+	r.wantTexts(r.readChunks(9), "3")
 }
 
 func TestNothingIsEmittedUntilItsOriginIsSaved(t *testing.T) {
 	r := newRig(t)
-	r.look(0)
+	r.poll(0)
 	r.append("a", "1\n")
 	r.must(os.RemoveAll(r.state))
 	r.expect(0)
@@ -199,7 +199,7 @@ func TestDamagedPositionsStopTheSpout(t *testing.T) {
 
 func TestTwoSpoutsCannotSharePositions(t *testing.T) {
 	r := newRig(t)
-	r.look(0)
+	r.poll(0)
 	if _, err := newFollower(r.cfg, r.state, r, r.now); !errors.Is(err, errLocked) {
 		t.Errorf("error %v", err)
 	}

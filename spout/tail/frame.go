@@ -5,8 +5,8 @@ import (
 	"regexp"
 )
 
-// A Framer tells where the records of one file begin and end. It is given the file's lines in order, but for blank
-// ones, and must depend on nothing else: to go on after a restart, the spout gives a new Framer the earlier lines again.
+// A Framer decides where the records of one file begin and end. It is given the file's non-blank lines in order, and
+// must depend on nothing else: after a restart, the spout gives the earlier lines to a new Framer again.
 type Framer interface {
 	// Frame says what to do with a line. It must not keep the line's text.
 	Frame(line Line) Frame
@@ -14,8 +14,8 @@ type Framer interface {
 	Abandon()
 }
 
-// Line is a line of a file, or a part of one: a line over the limit comes in several, and so does one of which a
-// [Frame] takes only the start.
+// Line is a line of a file, or a part of one. A line comes in several parts if it is over the limit, or if a [Frame]
+// takes only its start.
 type Line struct {
 	// Text is in UTF-8, without the line's end or a byte-order mark.
 	Text []byte
@@ -25,16 +25,16 @@ type Line struct {
 	Marked bool
 }
 
-// Frame is what a [Framer] makes of a line.
+// Frame is a [Framer]'s decision on a line.
 type Frame struct {
-	// Starts ends the record in progress before this text. Otherwise the text goes on with that record.
+	// Starts ends the record in progress before this text. Otherwise the text continues that record.
 	Starts bool
-	// State is that of the record with this text.
+	// State is the state of the record once this text has been added.
 	State FrameState
 	// Len, unless it is 0, limits the frame to so many bytes of the text. The rest is given again.
 	Len int
-	// Header becomes the Header of the record that starts here. With FrameBroken, unless it is empty, it replaces that
-	// of the abandoned record.
+	// Header becomes the Header of the record that starts here. With FrameBroken, a Header that is not empty replaces
+	// the header of the abandoned record.
 	Header string
 	// Anchor reports that a Framer which had begun at any earlier place would give the same frames from here on. After a
 	// restart the spout reads back as far as such a line, or else to the file's start.
@@ -48,9 +48,9 @@ type FrameState uint8
 const (
 	// FrameComplete ends the record.
 	FrameComplete FrameState = iota
-	// FrameOpen is for a record that is whole but may go on. A pause emits what there is of it.
+	// FrameOpen is for a record that is valid as it is, but may continue. It is emitted when the file pauses.
 	FrameOpen
-	// FrameUnfinished is for a record that must go on. It waits as a line without its end does.
+	// FrameUnfinished is for a record that must continue. It is held back like a line that has no line end.
 	FrameUnfinished
 	// FrameDoubtful is for a record whose later lines look like records of their own. A pause or the limit abandons it.
 	FrameDoubtful
@@ -67,7 +67,8 @@ type startFramer struct {
 	afterReset bool // the line so far has only reset the colour
 }
 
-// colourReset matches the codes that end a colour. A logger that colours a whole record writes one after the line's end.
+// colourReset matches the ANSI codes that end a colour. A logger that colours a whole record writes such a code after
+// the line's end.
 var colourReset = regexp.MustCompile(`^(\x1b\[(0{0,2}|0;39|39|49)m)+`)
 
 func resetLength(text []byte) int {
@@ -91,7 +92,7 @@ func (f *startFramer) Frame(line Line) Frame {
 		f.started = true
 		return Frame{Starts: true, State: FrameOpen, Anchor: true}
 	}
-	// If no line matches, the file must not become one record.
+	// Fall back on Java until a line has matched, or a file in which no line matches would become one record.
 	return Frame{Starts: !f.started && Java(line.Text), State: FrameOpen}
 }
 

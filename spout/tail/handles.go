@@ -10,13 +10,13 @@ import (
 	"time"
 )
 
-// This file is about reaching a file that is known, and about what follows when that fails.
+// This file opens, holds and closes known files, and handles the failures.
 
 // errReplaced says that an inode no longer holds the bytes that it did.
 var errReplaced = errors.New("the file has been truncated or rewritten")
 
 // verify returns errReplaced if o no longer starts with the bytes that p has recorded.
-func (p *position) verify(o *opened) error {
+func (p *position) verify(o *openFile) error {
 	if o.archive != nil != (p.Packed > 0) {
 		return errReplaced
 	}
@@ -32,8 +32,9 @@ func (p *position) verify(o *opened) error {
 	return err
 }
 
-// using calls use with f open. If f is not held, it is opened at its path, and stays open if there is room.
-func (r *follower) using(f *file, use func(*opened) error) error {
+// withOpen calls use with an open descriptor of f. If f is not held, it is opened at its path, and is then held if the
+// budget allows.
+func (r *follower) withOpen(f *file, use func(*openFile) error) error {
 	if f.handle != nil {
 		return use(f.handle)
 	}
@@ -49,9 +50,9 @@ func (r *follower) using(f *file, use func(*opened) error) error {
 	return err
 }
 
-// hold makes o the handle of f, or closes it. The archive that is being read is held whatever the budget, since it would
-// otherwise be unpacked from its start for each chunk.
-func (r *follower) hold(f *file, o *opened) {
+// hold makes o the handle of f, or closes o if f is inactive or the budget is used up. The archive that is being read
+// is always held, since it would otherwise be unpacked from its start for each chunk.
+func (r *follower) hold(f *file, o *openFile) {
 	switch {
 	case f == r.unpacking:
 		r.budget.used.Add(1)
@@ -74,8 +75,9 @@ func (r *follower) release(f *file) {
 	}
 }
 
-// rest closes a file that has been read and has gone quiet, and one that is deleted and cannot be waited for any longer.
-func (r *follower) rest(f *file) {
+// closeIfIdle closes a file that has been read and has stopped growing. It also gives up a deleted file that has been
+// kept for too long.
+func (r *follower) closeIfIdle(f *file) {
 	switch quiet := r.now().Sub(f.changed); {
 	case f.handle == nil:
 	case f.deleted.IsZero():
@@ -83,11 +85,11 @@ func (r *follower) rest(f *file) {
 			r.release(f)
 		}
 	case f.finished():
-		r.mustScan = r.mustScan || quiet >= lineWait && !r.hasWriter(f) // which finds its archive, or else buries it
+		r.mustScan = r.mustScan || quiet >= lineWait && !r.hasWriter(f) // the scan finds its archive, or marks it gone
 	case f.idle():
 	case r.cfg.KeepDeleted > 0 && r.now().Sub(f.deleted) >= r.cfg.KeepDeleted,
 		r.cfg.KeepDeleted == 0 && r.now().Sub(f.deleted) >= keepOnFullDisk && r.diskIsShort(f.handle):
-		r.bury(f, "it was deleted, and was closed to free its space")
+		r.markGone(f, "it was deleted, and was closed to free its space")
 	}
 }
 
@@ -95,7 +97,7 @@ func (r *follower) rest(f *file) {
 const keepOnFullDisk = time.Hour
 
 // diskIsShort reports whether the file's disk has less than 5% of its space free, and less than 10 GiB.
-func diskIsShort(o *opened) bool {
+func diskIsShort(o *openFile) bool {
 	var disk syscall.Statfs_t
 	if err := syscall.Fstatfs(int(o.file.Fd()), &disk); err != nil {
 		return false
@@ -103,13 +105,13 @@ func diskIsShort(o *opened) bool {
 	return disk.Bavail < disk.Blocks/20 && disk.Bavail*uint64(disk.Bsize) < 10<<30
 }
 
-// refresh learns whether f has grown, and whether it is still there.
+// refresh checks whether f has grown, and whether it still exists.
 func (r *follower) refresh(f *file) {
-	r.judge(f, r.using(f, func(o *opened) error { return r.measure(f, o) }))
+	r.noteResult(f, r.withOpen(f, func(o *openFile) error { return r.measure(f, o) }))
 }
 
-// measure extends f's fingerprint to the end of o, if o still is f.
-func (r *follower) measure(f *file, o *opened) error {
+// measure extends f's fingerprint to the end of o. It returns errReplaced if o no longer has f's bytes.
+func (r *follower) measure(f *file, o *openFile) error {
 	info, err := o.file.Stat()
 	if err != nil {
 		return err
@@ -129,7 +131,7 @@ func (r *follower) measure(f *file, o *opened) error {
 	if o.archive != nil && f.Packed == 0 || f.isWrittenAgain(o, info) {
 		return errReplaced
 	}
-	// The new fingerprint comes first: if the old one holds afterwards, there was no truncation in between.
+	// Take the new fingerprint first. If the old one still matches afterwards, there was no truncation in between.
 	var content fingerprint
 	size, err := o.contentSize(info, f.Content.Size, r.dialect)
 	if err == nil && size >= f.Content.Size {
@@ -145,13 +147,13 @@ func (r *follower) measure(f *file, o *opened) error {
 		f.changed, f.live, f.copied = r.now(), true, false
 	}
 	r.dirty = r.dirty || content.Size > f.Content.Size || !f.Modified.Equal(info.ModTime())
-	f.Content, f.Modified, f.Packed, f.Born = content, info.ModTime().UTC(), o.packedSize(info), born(o.file)
+	f.Content, f.Modified, f.Packed, f.Born = content, info.ModTime().UTC(), o.packedSize(info), birthTime(o.file)
 	return nil
 }
 
 // unpad corrects the position of a preallocated file from a release that counted its padding as read. If the file has
 // been written since, there is no telling where the padding began, and it is read again under the same origin.
-func (r *follower) unpad(f *file, o *opened, info fs.FileInfo) error {
+func (r *follower) unpad(f *file, o *openFile, info fs.FileInfo) error {
 	if f.Content.Tail != crc32.ChecksumIEEE(make([]byte, tailBytes)) || f.verify(o) != nil {
 		return nil
 	}
@@ -167,12 +169,12 @@ func (r *follower) unpad(f *file, o *opened, info fs.FileInfo) error {
 	if !f.looksLike(info) {
 		f.Offset, f.Count = 0, 0
 	}
-	f.Content, f.Stretches, r.dirty = content, nil, true
+	f.Content, f.Segments, r.dirty = content, nil, true
 	return nil
 }
 
-// judge takes the outcome of an attempt to use f. If f was not there, the next scan looks for it.
-func (r *follower) judge(f *file, err error) {
+// noteResult records the result of an attempt to use f. If f has moved or was replaced, the next scan searches for it.
+func (r *follower) noteResult(f *file, err error) {
 	switch {
 	case errors.Is(err, errReplaced):
 		r.release(f)

@@ -8,7 +8,7 @@ import (
 	"slices"
 )
 
-// Handover lets a spout go on from the positions that another one had, so that files are not read again when a spout is
+// Handover lets a spout continue from another spout's positions, so that files are not read again when a spout is
 // renamed or split, or when a pattern moves from one spout to another.
 //
 // At its start the spout takes over the position of each file that it selects, from any spout of the same topology and
@@ -23,7 +23,7 @@ type Handover struct {
 	Formerly []string
 }
 
-// A donor is another spout's positions.
+// A donor is another spout whose positions may be taken over.
 type donor struct {
 	*store
 	selects func(name string) bool // nil if the spout no longer exists
@@ -35,7 +35,7 @@ func (r *follower) takeOver() error {
 	if err != nil {
 		return err
 	}
-	// A file that a peer reads with some origin must get another one here, or their records would have the same ids.
+	// If a peer still reads a file, this spout must give the file another origin, or their records would share ids.
 	claimed := map[uint64]bool{}
 	for _, d := range donors {
 		for _, p := range d.Files {
@@ -50,14 +50,15 @@ func (r *follower) takeOver() error {
 		succeeds := d.selects == nil && d.savedAt.After(r.store.savedAt)
 		r.takeFrom(d, func(p *position) bool {
 			return r.patterns.selecting(p.Name) != "" && !claimed[p.Origin] && (d.selects == nil || !d.selects(p.Name)) &&
-				(succeeds || before.selecting(p.Name) == "") && !r.yields(p, donors)
+				(succeeds || before.selecting(p.Name) == "") && !r.peerHasPriority(p, donors)
 		})
 	}
 	return nil
 }
 
-// yields reports whether a peer that is new too comes first for a position.
-func (r *follower) yields(p *position, donors []donor) bool {
+// peerHasPriority reports whether another spout will take over p. Of the spouts that newly select a file, the one whose
+// name sorts first gets the position.
+func (r *follower) peerHasPriority(p *position, donors []donor) bool {
 	for name, peer := range r.cfg.Handover.Peers {
 		known := slices.ContainsFunc(donors, func(d donor) bool {
 			return d.selects != nil && d.name() == name && slices.ContainsFunc(d.Files, p.isSameFile)
@@ -92,7 +93,7 @@ func (r *follower) donors() (donors []donor, _ error) {
 			if isPeer = isPeer && parent == home; isPeer {
 				d.selects = func(name string) bool { return peer.PatternOf(name) != "" }
 			}
-			if err := d.load(); err != nil && r.firstRun && !isPeer { // they may well be this spout's
+			if err := d.load(); err != nil && r.firstRun && !isPeer { // the unreadable positions may be this spout's own
 				return nil, err
 			}
 			shared := slices.ContainsFunc(d.Destinations, func(to string) bool { return slices.Contains(h.Destinations, to) })
@@ -105,7 +106,7 @@ func (r *follower) donors() (donors []donor, _ error) {
 	return donors, nil
 }
 
-// takeFrom takes the donor's positions that pass, with what it knew of the rotated files around them.
+// takeFrom takes over the donor's positions for which passes is true, and what the donor knew about old rotated files.
 func (r *follower) takeFrom(d donor, passes func(*position) bool) {
 	s, taken := r.store, 0
 	for _, p := range d.Files {
@@ -138,11 +139,11 @@ func (r *follower) takeFrom(d donor, passes func(*position) bool) {
 	if taken == 0 {
 		return
 	}
-	s.Passed = append(s.Passed, d.Passed...)
+	s.SkippedFiles = append(s.SkippedFiles, d.SkippedFiles...)
 	for folder, until := range d.OldArchives {
 		r.skipArchivesIn(folder, until)
 	}
 	r.skipUntil, r.seenUntil = later(r.skipUntil, d.plainOnlyUntil()), later(r.seenUntil, d.savedAt)
 	r.firstRun, r.dirty, r.mustSave = false, true, true
-	r.host.Logger().Info("going on from the positions of another source", "positions", d.path, "files", taken)
+	r.host.Logger().Info("continuing from the positions of another source", "positions", d.path, "files", taken)
 }

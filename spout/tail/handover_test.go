@@ -20,7 +20,7 @@ func (r *rig) as(name, parent string, spouts map[string]string, destination stri
 	return r
 }
 
-func TestARenamedSpoutGoesOn(t *testing.T) {
+func TestARenamedSpoutContinues(t *testing.T) {
 	r, parent := newRig(t), t.TempDir()
 	r.cfg.StartAtEnd = true
 	r.put("a.log", "")

@@ -79,13 +79,13 @@ func (h *history) play() {
 	if h.rand.IntN(2) == 0 {
 		h.cfg.Exclude = []string{"*" + h.extension}
 	}
-	steps := "write write write write half rename copytruncate compress finish finish look look look turn turn ack crash stop"
+	steps := "write write write write half rename copytruncate compress finish finish poll poll poll read read ack crash stop"
 	if h.rand.IntN(3) > 0 { // a file of a few bytes cannot be told from another with the same text
 		h.padding = strings.Repeat(".", tailBytes)
 		steps += " write write replace backup edit edit truncate expire"
 	}
 	h.append("app.log", "")
-	h.look(0)
+	h.poll(0)
 	for range 60 {
 		h.skipped += time.Millisecond
 		step := h.pick(steps)
@@ -108,10 +108,10 @@ func (h *history) playIdentical() {
 	h.started = time.Now().Add(-24 * time.Hour) // so that an archive is older than its inode, as with logrotate
 	h.put("app.log", "")
 	h.needBirthTimes("app.log")
-	h.look(0)
+	h.poll(0)
 	for range 40 {
 		h.skipped += time.Millisecond
-		step := h.pick("write write write rotate rotate compress expire look look turn ack crash stop")
+		step := h.pick("write write write rotate rotate compress expire poll poll read ack crash stop")
 		h.log = append(h.log, step)
 		if step == "rotate" || step == "compress" { // the new file may get the inode of a deleted one
 			h.awaitClockTick()
@@ -126,7 +126,7 @@ func (h *history) playIdentical() {
 			h.step(rotation)
 		case "expire": // only what has been read
 			h.store(h.settle())
-			h.look(saveEvery)
+			h.poll(saveEvery)
 			h.step(step)
 		default:
 			h.step(step)
@@ -147,14 +147,14 @@ func (h *history) step(step string) {
 	switch step {
 	case "write", "half":
 		h.write(step == "half")
-	case "look":
+	case "poll":
 		h.lookAround()
 	case "finish":
 		if next := h.finish; next != nil {
 			h.finish = nil
 			next()
 		}
-	case "turn", "ack", "crash", "stop":
+	case "read", "ack", "crash", "stop":
 		h.runAgent(step)
 	default:
 		h.finishAll() // the tools take turns
@@ -176,8 +176,8 @@ func (h *history) runAgent(step string) {
 	switch {
 	case h.f == nil:
 		h.lookAround()
-	case step == "turn":
-		h.store(h.turns(1 + h.rand.IntN(3)))
+	case step == "read":
+		h.store(h.readChunks(1 + h.rand.IntN(3)))
 	case step == "ack":
 		h.ackAll()
 	case step == "crash":
@@ -292,7 +292,7 @@ func (h *history) catchUp() {
 	h.lookAround()
 	h.store(h.take(0))
 	h.ackAll()
-	h.look(saveEvery)
+	h.poll(saveEvery)
 	h.unsaved, h.atRisk = nil, nil
 }
 
@@ -327,7 +327,7 @@ func (h *history) compressOne() {
 }
 
 func (h *history) lookAround() {
-	h.look(time.Duration(h.rand.IntN(3)) * time.Second / 2)
+	h.poll(time.Duration(h.rand.IntN(3)) * time.Second / 2)
 	// A crash would undo what it has not saved, and it does not look into an edited file that has to wait.
 	if h.f.dirty || slices.ContainsFunc(h.f.files, func(f *file) bool { return f.edited && !f.superseded }) {
 		return

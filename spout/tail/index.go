@@ -7,45 +7,45 @@ import (
 	"slices"
 )
 
-// This file narrows down which files a scan compares, so that its work does not grow with the square of their number.
-// An index may give more files than fit, and never gives fewer.
+// This file has the indexes that narrow down which files a scan compares, so that a scan's work is not quadratic in the
+// number of files. A look-up may return false positives, but never misses a file.
 
-// A rung is the checksum of a file's first 1<<level bytes. The top one is the longest that the file has.
-type rung struct {
+// A prefixSum is the checksum of a file's first 1<<level bytes. top is set for the longest prefix that the file has.
+type prefixSum struct {
 	level int
 	sum   uint32
 	top   bool
 }
 
-// A headIndex holds the numbers of some files by how those start.
-type headIndex map[rung][]int
+// A headIndex maps prefix checksums to the numbers of the files that start with those prefixes.
+type headIndex map[prefixSum][]int
 
-// wholeRungs returns the checksums in Head that are of a power of two bytes.
-func (p fingerprint) wholeRungs() []uint32 {
+// prefixSums returns the checksums in Head that cover a power of two bytes.
+func (p fingerprint) prefixSums() []uint32 {
 	return p.Head[:bits.Len64(uint64(min(p.Size, headBytes)))]
 }
 
-func rungsOf(head []byte) []uint32 {
+func prefixSumsOf(head []byte) []uint32 {
 	if len(head) == 0 {
 		return nil
 	}
 	p, _ := takeFingerprint(bytes.NewReader(head), int64(len(head))) // all the bytes are there
-	return p.wholeRungs()
+	return p.prefixSums()
 }
 
 func (x headIndex) add(sums []uint32, number int) {
 	for level, sum := range sums {
-		key := rung{level, sum, level == len(sums)-1}
+		key := prefixSum{level, sum, level == len(sums)-1}
 		x[key] = append(x[key], number)
 	}
 }
 
-// find returns the files that agree with sums as far as the shorter of the two goes.
+// find returns the files whose prefixes agree with sums, up to the length of the shorter of the two.
 func (x headIndex) find(sums []uint32) (numbers []int) {
 	for level, sum := range sums {
-		numbers = append(numbers, x[rung{level, sum, true}]...)
+		numbers = append(numbers, x[prefixSum{level, sum, true}]...)
 		if level == len(sums)-1 {
-			numbers = append(numbers, x[rung{level, sum, false}]...)
+			numbers = append(numbers, x[prefixSum{level, sum, false}]...)
 		}
 	}
 	return numbers
@@ -60,7 +60,7 @@ func pick[T any](items []T, numbers []int) (picked []T) {
 	return picked
 }
 
-// A nameIndex holds the numbers of some files by names that they have, or that they are related to.
+// A nameIndex maps a name to the numbers of the files that have that name, or a related one.
 type nameIndex map[string][]int
 
 func indexNames(files []*file, namesOf func(*file) []string) nameIndex {
@@ -84,15 +84,15 @@ func (x nameIndex) find(names []string) (numbers []int) {
 	return numbers
 }
 
-// A fileIndex finds known files. Its numbers are places in the follower's files.
+// A fileIndex finds known files. Its numbers are indexes into follower.files.
 type fileIndex struct {
 	numbers map[*file]int
 	byHead  headIndex
-	fresh   headIndex // in place of byHead, for those that this scan has admitted and that are still there
+	fresh   headIndex // replaces byHead for the files that this scan has admitted and that still exist
 	byName  nameIndex
 }
 
-// indexed returns the index of the known files, which is made only for a scan that needs it.
+// indexed returns the index of the known files. It is built on first use, since most scans do not need it.
 func (c *scan) indexed() *fileIndex {
 	if c.index == nil {
 		c.index = &fileIndex{numbers: map[*file]int{}, byHead: headIndex{}, fresh: headIndex{}, byName: nameIndex{}}
@@ -104,7 +104,7 @@ func (c *scan) indexed() *fileIndex {
 	return c.index
 }
 
-// reindex notes that f has another path or other content.
+// reindex adds f's current path and content to the index.
 func (c *scan) reindex(f *file) {
 	if c.index == nil {
 		return
@@ -117,7 +117,7 @@ func (c *scan) reindex(f *file) {
 	if f.admitted.Equal(c.start) && !f.needsSuccessor() {
 		heads = c.index.fresh
 	}
-	heads.add(f.Content.wholeRungs(), number)
+	heads.add(f.Content.prefixSums(), number)
 	names := append(f.names(), f.Path, plainName(f.Path))
 	if !f.relocated.IsZero() && isBackupName(f.Path) {
 		for _, name := range originals(filepath.Base(f.Path)) {
@@ -129,20 +129,20 @@ func (c *scan) reindex(f *file) {
 
 // filesStarting returns the known files that may share that head.
 func (c *scan) filesStarting(head []byte) []*file {
-	index, sums := c.indexed(), rungsOf(head)
+	index, sums := c.indexed(), prefixSumsOf(head)
 	return pick(c.files, append(index.byHead.find(sums), index.fresh.find(sums)...))
 }
 
-// possibleClaimants returns the known files that may have gone on in a new one. Those that this scan has admitted
-// count only for an archive, or if they have been seen to go.
+// possibleClaimants returns the known files that a new file may be the successor of. A file that this scan has admitted
+// counts only if the new file is an archive, or if the admitted file has since disappeared.
 func (c *scan) possibleClaimants(in *candidate) []*file {
 	if in.archive != nil {
 		return c.filesStarting(in.head)
 	}
-	return pick(c.files, c.indexed().byHead.find(rungsOf(in.head)))
+	return pick(c.files, c.indexed().byHead.find(prefixSumsOf(in.head)))
 }
 
-// refresh is the follower's, and keeps the index up to date.
+// refresh calls follower.refresh, and keeps the index up to date.
 func (c *scan) refresh(f *file) {
 	there := !f.needsSuccessor()
 	c.follower.refresh(f)
@@ -151,12 +151,13 @@ func (c *scan) refresh(f *file) {
 	}
 }
 
-// filesAround returns the known files that are at path, that are an archive or a backup of it, or that it is named after.
+// filesAround returns the known files that are at path, that are an archive or a backup of path, or that path is named
+// after.
 func (c *scan) filesAround(path string) []*file {
 	return pick(c.files, c.indexed().byName.find(append(originals(filepath.Base(path)), path)))
 }
 
-// logsBehind returns the known files that path is named after. It serves the part of a look that follows the scan.
+// logsBehind returns the known files that path is named after. Its index is reset by each poll, after the scan.
 func (r *follower) logsBehind(path string) []*file {
 	if r.byLogName == nil {
 		r.byLogName = indexNames(r.files, (*file).names)
@@ -164,7 +165,8 @@ func (r *follower) logsBehind(path string) []*file {
 	return pick(r.files, r.byLogName.find(originals(filepath.Base(path))))
 }
 
-// formsOf returns the known files that are named after f. It serves the part of a scan that follows the admissions.
+// formsOf returns the known files that are named after f. Call it only after the scan has admitted its new files, since
+// its index is built once.
 func (c *scan) formsOf(f *file) []*file {
 	if c.byOriginal == nil {
 		c.byOriginal = indexNames(c.files, func(f *file) []string { return originals(filepath.Base(f.Path)) })
@@ -172,17 +174,17 @@ func (c *scan) formsOf(f *file) []*file {
 	return pick(c.files, c.byOriginal.find(f.names()))
 }
 
-// names returns those that f has had, without their folders.
+// names returns f's current name and its selected name, without their folders.
 func (f *file) names() []string { return []string{filepath.Base(f.Path), filepath.Base(f.Name)} }
 
-// A catalog finds the copies of known files among some others. It reads the head of a file once, and only when the
-// file's name and time allow that it is such a copy.
+// A catalog finds the copies of known files in a list of other files. It reads each file's head at most once, and only
+// if the file's name and time allow it to be a copy.
 type catalog struct {
-	files  []match
-	unread nameIndex // by related names, and archives also under "", oldest first
-	read   []bool
-	byHead headIndex
-	vague  []int // those whose heads cannot be read for now
+	files      []match
+	unread     nameIndex // the files whose heads are unread, oldest first, by related names; archives are also under ""
+	read       []bool
+	byHead     headIndex
+	unreadable []int // the files whose heads cannot be read for now
 }
 
 func newCatalog(files []match) *catalog {
@@ -200,11 +202,11 @@ func newCatalog(files []match) *catalog {
 	return k
 }
 
-// alike returns the files in a folder, or the strangers if that is "", that may start as f does. It looks at those with
-// related names, and at the other archives if it is asked to.
-func (c *scan) alike(f *file, folder string, anyArchive bool) []match {
+// similarFiles returns the files in a folder that may start with the same bytes as f. If folder is "", it searches the
+// scan's unknown files. It considers files with related names, and all archives if anyArchive is set.
+func (c *scan) similarFiles(f *file, folder string, anyArchive bool) []match {
 	if c.catalogs[folder] == nil {
-		files := c.strangers
+		files := c.unknown
 		if folder != "" {
 			files = c.list(folder)
 		}
@@ -227,10 +229,10 @@ func (c *scan) alike(f *file, folder string, anyArchive bool) []match {
 			k.read[i] = true
 			head := c.headOf(k.files[i])
 			if len(head) == 0 {
-				k.vague = append(k.vague, i)
+				k.unreadable = append(k.unreadable, i)
 			}
-			k.byHead.add(rungsOf(head), i)
+			k.byHead.add(prefixSumsOf(head), i)
 		}
 	}
-	return pick(k.files, append(k.byHead.find(f.Content.wholeRungs()), k.vague...))
+	return pick(k.files, append(k.byHead.find(f.Content.prefixSums()), k.unreadable...))
 }

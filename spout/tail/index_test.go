@@ -60,7 +60,7 @@ func TestAScanThatIsCutShortLosesAndRepeatsNothing(t *testing.T) {
 		r.cfg.Paths, r.cfg.StartAtEnd = []string{r.path("*.log")}, true
 		cutShort := func() {
 			r.stopAt(call)
-			r.look(0)
+			r.poll(0)
 			r.must(r.stop())
 		}
 		logs := []string{"a.log", "b.log", "c.log"}
@@ -86,7 +86,7 @@ func TestAStoppedFollowerTakesOnNoFile(t *testing.T) {
 	r := newRig(t)
 	r.put("app.log.1.gz", pack(t, ".gz", "1\n"))
 	r.stopAt(1)
-	r.look(0)
+	r.poll(0)
 	if len(r.f.files) > 0 {
 		t.Error("the scan went on")
 	}

@@ -16,7 +16,7 @@ type Range struct {
 type File struct {
 	// Origin is as in [Record]. It is 0 if the spout has not seen the file yet.
 	Origin uint64
-	// Pattern is the one that first matched the file, and Name the path under which a pattern last did.
+	// Pattern is the pattern that first matched the file. Name is the path under which a pattern last matched it.
 	Pattern, Name string
 	// Path is where the file's bytes are now, perhaps compressed. It is empty if they are gone.
 	Path string
@@ -24,14 +24,14 @@ type File struct {
 	Start int64
 	// Acked is the offset before which every record has been acked.
 	Acked int64
-	// Count is how many records have been acked before that offset, at least. Seen, unless it is zero, is when the spout
-	// first found the file.
+	// Count is a lower bound on the number of records before Acked. Seen is when the spout first found the file, or
+	// zero if that is unknown.
 	Count int64
 	Seen  time.Time
-	// Size and Modified are the last that are known.
+	// Size and Modified are the last known values.
 	Size     int64
 	Modified time.Time
-	// Lost holds the bytes that were seen, and were gone before they were read.
+	// Lost holds the ranges that the spout saw, but that disappeared before it read them.
 	Lost []Range
 	// Overrun says that rotation deleted the file unseen, so that lines after Size may have been lost too.
 	Overrun bool
@@ -85,7 +85,7 @@ func (p *position) describe(cfg Config, present bool) File {
 	return f
 }
 
-// noHost is the host of a follower that only looks.
+// noHost is the host of an inventory's follower, which reports nothing.
 type noHost struct{}
 
 func (noHost) SetProblem(string, error)          {}

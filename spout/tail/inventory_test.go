@@ -16,7 +16,7 @@ func TestInventory(t *testing.T) {
 	read := r.run("1", "a", "b", "c")
 	r.put("cut", "never read\n")
 	r.put("edited", "a\nB\nc\n")
-	r.look(0)
+	r.poll(0)
 	r.truncate("cut")
 	r.expect(0, "B")
 	r.expect(searchFor)

@@ -5,9 +5,9 @@ import "bytes"
 // Java reports whether a line starts a record, in a log whose records may be followed by Java's stack traces. It is a
 // value for [Config.StartsRecord].
 //
-// A line goes on with the record before it if it is indented, if it starts with "Caused by:", or if it starts with the
-// full name of an exception's class. A message of several lines cannot be told from several records in that way: where
-// there are such, match the start of a record with a pattern.
+// A line continues the previous record if it is indented, if it starts with "Caused by:", or if it starts with the full
+// name of an exception's class. These rules cannot tell a multi-line message from several records. If a log has such
+// messages, match the start of a record with a pattern instead.
 func Java(line []byte) bool {
 	return len(line) > 0 && line[0] != ' ' && line[0] != '\t' &&
 		!bytes.HasPrefix(line, []byte("Caused by:")) && !namesThrowable(line)

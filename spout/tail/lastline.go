@@ -10,14 +10,14 @@ import (
 	"time"
 )
 
-// This file is about a last line that has no line end. A program with a buffer leaves one after each block that it
-// writes, and the rest may come hours later. An editor leaves one for good. The line is held until its file is done.
+// This file handles a last line that has no line end. A buffered writer leaves such a line after each block, and the
+// rest may come hours later. An editor may leave one permanently. The line is held back until the file is done.
 
 const (
 	// lineWait is how long a file that has been rotated or deleted must be quiet before it is done.
 	lineWait = 5 * time.Second
-	// closedWait is the same for a file that is still in its place, and that no process has open for writing.
-	// It is unseenWait where such a process could not be seen.
+	// closedWait replaces lineWait for a file that is still in its place, and that no process has open for writing.
+	// unseenWait applies instead if a writer could exist without being visible in /proc.
 	closedWait, unseenWait = time.Minute, time.Hour
 	// bufferBytes divides the size of every block that a buffered writer flushes.
 	bufferBytes = 4096
@@ -26,19 +26,19 @@ const (
 // A table or a Windows file that has never been seen to grow was saved, exported or copied here in one go.
 var tableExtensions = []string{".csv", ".tsv"}
 
-// An ending is what the end of a stretch does to the line and the record in progress.
+// An ending says what the end of a segment does to the line and the record in progress.
 type ending int
 
 const (
-	goesOn     ending = iota
+	continues  ending = iota
 	endsRecord        // the record before an unfinished line is whole
 	endsLine          // the line is whole, and so is its record
 )
 
-// ending decides on the end of a file that has been read and has been quiet for so long.
+// ending decides how to end a file that has been read to its end and has been quiet for the given time.
 func (r *follower) ending(f *file, quiet time.Duration) ending {
 	s := f.splitter
-	if f.holding = s.inLine() && (f.left() > 0 || !r.isDone(f, quiet)); !f.holding {
+	if f.holding = s.inLine() && (f.unreadBytes() > 0 || !r.isDone(f, quiet)); !f.holding {
 		return endsLine
 	}
 	starts := r.cfg.StartsRecord
@@ -49,7 +49,7 @@ func (r *follower) ending(f *file, quiet time.Duration) ending {
 	if s.part.held && s.record.state == FrameOpen && !s.midLine && starts(s.decode(lineStart)) {
 		return endsRecord
 	}
-	return goesOn
+	return continues
 }
 
 // endsInJSON reports whether the text in progress completes a JSON object or array, to which nothing can be added.
@@ -74,7 +74,7 @@ func (r *follower) isDone(f *file, quiet time.Duration) bool {
 		if r.cfg.StopAtEnd {
 			wait = 0
 		}
-	case err != nil || info.Size() > f.Content.Size: // it is preallocated, and its writer may have only a mapping
+	case err != nil || info.Size() > f.Content.Size: // the file is preallocated, and its writer may have only a memory mapping
 		return false
 	case f.Content.Size%bufferBytes == 0 || !canSeeWriters(info):
 		wait = unseenWait
@@ -90,7 +90,7 @@ func (s *splitter) endRecordOnly(out []Record) []Record {
 	return out
 }
 
-// reportUnfinished says which lines a run with StopAtEnd has left for a later one.
+// reportUnfinished logs the unfinished last lines that a run with StopAtEnd leaves for a later run.
 func (r *follower) reportUnfinished() {
 	for _, f := range r.files {
 		if s := f.splitter; f.holding && f.readable() && len(bytes.TrimSpace(s.bytes(s.needed(), s.offset))) > 0 {

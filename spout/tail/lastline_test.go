@@ -28,8 +28,8 @@ func TestALineWaitsForAsLongAsItsFileIsOpenForWriting(t *testing.T) {
 	r.expect(0, "1")
 	r.expect(24 * time.Hour)
 	r.ackAll()
-	r.look(linger)
-	if r.f.held != 0 || r.f.nextLook(false).Sub(r.now()) != defaultPoll {
+	r.poll(linger)
+	if r.f.held != 0 || r.f.nextPoll(false).Sub(r.now()) != defaultPoll {
 		t.Error("the unfinished line keeps the follower busy")
 	}
 	r.append("app.log", "lf\nunended")
@@ -100,7 +100,7 @@ func TestALineThatNeverEndsKeepsThePositionsShort(t *testing.T) {
 		r.append("a", ".")
 		r.expect(defaultWait)
 	}
-	if n := len(r.f.files[0].Stretches); n > 3 {
+	if n := len(r.f.files[0].Segments); n > 3 {
 		t.Errorf("there are %d stretches", n)
 	}
 }

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// chunkBytes is how much of a file is read at a time, and so before the next file's turn.
+	// chunkBytes is how much of a file is read before the follower moves on to the next file.
 	chunkBytes = 64 << 10
 	// slack is how much is kept beyond the limit on a record: room for a byte-order mark and a line end.
 	slack = 16
@@ -21,30 +21,30 @@ const (
 // A splitter turns the bytes of one file into records. It has no clock. This file finds the lines, a Framer says which
 // of them belong together, and parts.go makes the records.
 //
-// Its records depend on the bytes and on where flush is called, and never on how the bytes are divided among calls of
-// feed. One that splitAt starts at a record's Offset or End goes on just as the old one did. Replays rest on both.
-// It holds little more than twice the limit, however long a line or a record is.
+// The records depend on the bytes and on where flush is called, but never on how the bytes are divided among calls of
+// feed. A splitter that splitAt starts at a record's Offset or End continues exactly as the original splitter did.
+// Replays rely on both properties. A splitter holds little more than twice the limit, however long a record is.
 type splitter struct {
 	dialect
 	decoder *encoding.Decoder
 	framer  Framer // nil if every line is a record
-	// stamp is copied into each record whose first line ends in the bytes that are fed next. The caller sets what is not
-	// the splitter's to know.
+	// stamp is copied into each record whose first line ends in the bytes that are fed next. The caller sets the fields
+	// that the splitter cannot know, such as Origin and Time.
 	stamp    Record
 	stamps   []stampedBytes // for the bytes in buffer
 	numbered bool
 
 	from     int64 // nothing before it is emitted
-	anchored bool  // the framer has seen enough to be right
+	anchored bool  // the framer has seen an anchor, so its frames do not depend on where the splitter began
 
 	buffer   []byte // the bytes up to offset that are still needed
 	offset   int64  // of the next byte
 	start    int64  // of the first byte that has not been framed
 	searched int64  // there is no line end from start to here
 	midLine  bool   // start is not the start of a line
-	number   int    // of the lines that end by start
+	number   int    // the number of lines that end at or before start
 
-	// recent has the last two lines that scan has decoded. A record is mostly one of them, and is not decoded again.
+	// recent caches the last two decoded lines. Most records are one of these, and need not be decoded again.
 	recent [2]decodedLine
 
 	record record
@@ -58,7 +58,7 @@ type decodedLine struct {
 	text       []byte
 }
 
-// stampedBytes are those from the end of the ones before up to end.
+// A stampedBytes gives a stamp to the bytes between the previous entry's end and its own.
 type stampedBytes struct {
 	end   int64
 	stamp Record
@@ -71,7 +71,7 @@ type span struct {
 
 func (l span) hasLineEnd() bool { return l.stop < l.end }
 
-// split returns a splitter that takes offset for the start of a file.
+// split returns a splitter that treats offset as the start of a file.
 func (d dialect) split(offset int64) *splitter {
 	s := &splitter{dialect: d, offset: offset, start: offset, from: offset}
 	if d.encoding != nil {
@@ -85,7 +85,7 @@ func (d dialect) split(offset int64) *splitter {
 
 // splitFile returns a splitter that continues at an offset of a file, in the encoding that the file's head shows.
 // It also reports whether the file has a byte-order mark or CRLF line ends.
-func (d dialect) splitFile(o *opened, offset int64) (_ *splitter, fromWindows bool, _ error) {
+func (d dialect) splitFile(o *openFile, offset int64) (_ *splitter, fromWindows bool, _ error) {
 	head, err := o.head()
 	if err != nil {
 		return nil, false, err
@@ -117,7 +117,7 @@ func (d dialect) splitAt(file io.ReaderAt, offset int64) (*splitter, error) {
 	}
 }
 
-// lastLineStart returns where the line starts that is in progress at the end of data, which begins at offset.
+// lastLineStart returns the offset of the line that is unfinished at the end of data. data begins at offset.
 func (d dialect) lastLineStart(data []byte, offset int64) int64 {
 	s := d.split(offset)
 	s.buffer, s.offset = data, offset+int64(len(data))
@@ -128,7 +128,7 @@ func (d dialect) lastLineStart(data []byte, offset int64) int64 {
 	return s.start
 }
 
-// needed returns the offset of the first byte that is in no record yet and may come to be.
+// needed returns the offset of the first byte that may still become part of a record.
 func (s *splitter) needed() int64 {
 	if s.part.held {
 		return s.part.start
@@ -136,10 +136,10 @@ func (s *splitter) needed() int64 {
 	return s.start
 }
 
-// resume returns the offset from which no record has been made yet.
+// resume returns the offset of the first byte that is not in an emitted record yet.
 func (s *splitter) resume() int64 { return max(s.from, s.needed()) }
 
-// inLine reports whether the bytes so far stop short of a line's end, or of the end of a record that must go on.
+// inLine reports whether the bytes so far end within a line, or within a record that must continue.
 func (s *splitter) inLine() bool {
 	rest := s.bytes(s.start, s.offset)
 	if _, colours := s.framer.(*startFramer); colours && !s.midLine && resetLength(rest) == len(rest) {
@@ -157,7 +157,7 @@ func (s *splitter) bytes(from, to int64) []byte {
 func (s *splitter) feed(out []Record, data []byte) []Record {
 	s.out = out
 	s.noteStamp(s.offset + int64(len(data)))
-	// Only as much is copied as it takes to be done with the earlier bytes. The rest is read where it lies.
+	// Copy only as much of data as it takes to complete the buffered bytes. The rest is scanned in place.
 	taken := 0
 	for taken < len(data) && len(s.buffer) > taken {
 		n := min(len(data)-taken, max(512, taken))
@@ -176,8 +176,8 @@ func (s *splitter) feed(out []Record, data []byte) []Record {
 	return out
 }
 
-// flush ends the line and the record that are in progress, and appends them to out. What follows of either comes as a
-// later part of the record.
+// flush ends the line and the record that are in progress, and appends them to out. If either continues, the
+// continuation becomes a later part of the record.
 func (s *splitter) flush(out []Record) []Record {
 	s.out = out
 	for {
@@ -196,7 +196,7 @@ func (s *splitter) flush(out []Record) []Record {
 	return out
 }
 
-// scan frames the lines in the buffer, and lets go of the bytes that are done with.
+// scan frames the lines in the buffer, and drops the bytes that are no longer needed.
 func (s *splitter) scan() {
 	for s.skipHole(); s.start < s.offset; s.skipHole() {
 		reach := s.start + int64(s.limit+slack)
@@ -218,7 +218,7 @@ func (s *splitter) scan() {
 // the file is truncated, so its next line follows as many NULs as the file had bytes.
 func (s *splitter) skipHole() {
 	rest := s.bytes(s.start, s.offset)
-	if len(rest) == 0 || rest[0] != 0 || s.midLine || len(s.lf) > 1 { // in UTF-16 they are parts of characters
+	if len(rest) == 0 || rest[0] != 0 || s.midLine || len(s.lf) > 1 { // in UTF-16, NULs are parts of characters
 		return
 	}
 	s.endPart(true)
@@ -241,8 +241,8 @@ func (s *splitter) lineEnd(reach int64) (end int64, ok bool) {
 	return 0, false
 }
 
-// spanTo returns the span from start to end, where the line ends if last is set, or as much of it as the limit allows.
-// It reports whether nothing more of the line is expected.
+// spanTo returns the span from s.start to end, cut to the limit. last says that the line ends at end. The second result
+// reports whether the span reaches the end of the line.
 func (s *splitter) spanTo(end int64, last bool) (span, bool) {
 	l := span{start: s.start, body: s.start, end: end}
 	body := s.bytes(s.start, end)
@@ -265,7 +265,8 @@ func (s *splitter) spanTo(end int64, last bool) (span, bool) {
 	return l, last
 }
 
-// wholeCharacters returns the length of the characters at the start of raw that fit the limit, or of one if none does.
+// wholeCharacters returns the length of the longest run of whole characters at the start of raw that fits the limit. If
+// not even one character fits, it returns the length of that character.
 func (s *splitter) wholeCharacters(raw []byte) int {
 	n := min(s.limit, len(raw))
 	if s.decoder == nil {
@@ -289,7 +290,7 @@ func (s *splitter) wholeCharacters(raw []byte) int {
 func (s *splitter) rawLength(raw []byte, n int) int64 {
 	if s.decoder != nil {
 		s.decoder.Reset()
-		_, n, _ = s.decoder.Transform(make([]byte, n), raw, true) // it stops when that is full
+		_, n, _ = s.decoder.Transform(make([]byte, n), raw, true) // it stops when the destination is full
 	}
 	return int64(n)
 }
@@ -315,7 +316,7 @@ func (s *splitter) decodeSpan(l span, raw []byte) []byte {
 	return s.decode(raw)
 }
 
-// frame gives a line to the framer, and does as that says. If last is set, nothing more of the line is expected.
+// frame gives a line to the framer, and applies the resulting frames. last says that l reaches the end of the line.
 func (s *splitter) frame(l span, last bool) {
 	text := s.decode(s.bytes(l.body, l.stop))
 	if s.decoder != nil {
@@ -352,7 +353,7 @@ func (s *splitter) frame(l span, last bool) {
 	}
 }
 
-// noteStamp gives the present stamp to the bytes from offset to end.
+// noteStamp assigns the current stamp to the bytes from offset to end.
 func (s *splitter) noteStamp(end int64) {
 	for len(s.stamps) > 0 && s.stamps[0].end <= s.needed() {
 		s.stamps = s.stamps[1:]

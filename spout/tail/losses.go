@@ -5,20 +5,20 @@ import (
 	"slices"
 )
 
-// This file is about files that are gone: what is counted as lost with them, and what stays on record.
+// This file handles files that are gone: it counts the bytes that were lost with them, and keeps their history.
 
-// maxHistory is how many files that are gone stay on record. As many again do if they had losses.
+// maxHistory is how many gone files the history keeps. Files that had losses have a separate quota of the same size.
 const maxHistory = 256
 
-// bury forgets a file that will not be seen again.
-func (r *follower) bury(f *file, why string) {
-	r.giveUp(f, why)
+// markGone closes a file that will not be seen again, and reports its unread bytes as lost.
+func (r *follower) markGone(f *file, why string) {
+	r.markLost(f, why)
 	r.release(f)
-	f.Buried, r.dirty = true, true
+	f.Gone, r.dirty = true, true
 }
 
-// giveUp emits the record of f that was in progress, and reports the bytes that cannot be read, once.
-func (r *follower) giveUp(f *file, why string) {
+// markLost emits f's record in progress, and reports f's unread bytes as lost unless they already have been.
+func (r *follower) markLost(f *file, why string) {
 	if f.splitter != nil && f.resume() < f.read() {
 		r.last = append(r.last, f.track(f.withoutRepeats(f.splitter.flush(nil))))
 	}
@@ -26,20 +26,20 @@ func (r *follower) giveUp(f *file, why string) {
 		f.Emitted = f.partition.read
 	}
 	if !f.Lost && !f.ignored {
-		r.lose(f, Range{f.read(), f.Content.Size}, why)
+		r.recordLoss(f, Range{f.read(), f.Content.Size}, why)
 		f.Lost, r.dirty = true, true
 	}
 }
 
-// regain takes back the loss of the rest of a file that has turned up again.
-func (f *file) regain() {
+// clearLoss retracts the loss of a file that has been found again.
+func (f *file) clearLoss() {
 	if f.Lost {
 		f.Lost, f.Overrun, f.Losses = false, false, without(f.Losses, Range{0, f.Content.Size})
 	}
 }
 
-// lose records and reports bytes of f that will not be read, as far as that is news.
-func (r *follower) lose(f *file, lost Range, why string) {
+// recordLoss records and reports a range of f that will not be read. It ignores known losses and repeats.
+func (r *follower) recordLoss(f *file, lost Range, why string) {
 	if lost.From >= lost.To {
 		return
 	}
@@ -78,8 +78,8 @@ func (r *follower) reportLoss(name string, bytes int64, why string) {
 	}
 }
 
-// reportGap warns if a log is gone with nothing to continue it, and later periods of it have been rotated meanwhile.
-// The rotator has then deleted the rest of the log, and perhaps whole periods, of which nobody knows the size.
+// reportGap warns if a log has disappeared without a successor, and later periods of it have been rotated meanwhile.
+// The rotator has then deleted the rest of the log, and perhaps whole periods, whose size is unknown.
 func (c *scan) reportGap(f *file) {
 	if f.Lost || f.ignored || f.superseded || f.isClosed() {
 		return
@@ -101,25 +101,25 @@ func (c *scan) reportGap(f *file) {
 	}
 }
 
-// forget reports whether f is gone and needed no more. It then goes into the history.
+// forget moves f into the history if it is gone and all its records are acked, and reports whether it did.
 func (r *follower) forget(f *file) bool {
-	if !f.Buried || f.unacked() {
+	if !f.Gone || f.unacked() {
 		return false
 	}
 	if r.resumed {
-		r.leaveRemnant(f)
+		r.addTombstone(f)
 	}
 	r.dropChecksums(f)
 	if !f.ignored && !f.onlyRepeats() {
 		p := f.position
-		p.Stretches, p.Start, p.Repeats = nil, nil, nil
+		p.Segments, p.Start, p.Repeats = nil, nil, nil
 		r.store.remember(&p)
 	}
 	r.dirty = true
 	return true
 }
 
-// remember adds a file to the history, and drops the oldest of its kind if there are too many.
+// remember adds a file to the history, and drops the oldest file of the same quota if that is full.
 func (s *store) remember(p *position) {
 	s.History = append(s.History, p)
 	var alike []int
@@ -135,9 +135,9 @@ func (s *store) remember(p *position) {
 
 func (p *position) hadLosses() bool { return len(p.Losses) > 0 || p.Overrun }
 
-// recall returns how much of the start of a new file was read as a file in the history. A rotated file comes back like
-// that when it is compressed long after, or is restored.
-func (c *scan) recall(in *candidate) (read int64) {
+// bytesReadBefore returns how many leading bytes of a new file were already read from a file in the history. A rotated
+// file reappears in that way when it is compressed much later, or is restored.
+func (c *scan) bytesReadBefore(in *candidate) (read int64) {
 	if in.archive == nil && in.match.rotatedFrom == "" {
 		return 0
 	}
@@ -146,8 +146,8 @@ func (c *scan) recall(in *candidate) (read int64) {
 			continue
 		}
 		compressed := in.archive != nil && plainName(realPath(in.match.name)) == p.Path &&
-			!in.hasKeptTime() && !isMonotonous(in.head)
-		sure := sameTime(p.Modified, in.info.ModTime()) || p.Content.distinctive() && (compressed || isTimed(in.head))
+			!in.hasKeptTime() && !isRepetitive(in.head)
+		sure := sameTime(p.Modified, in.info.ModTime()) || p.Content.distinctive() && (compressed || hasTimestamps(in.head))
 		if sure && in.startsWith(p.Content) {
 			read = min(p.Offset, p.Content.Size)
 		}

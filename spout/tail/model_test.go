@@ -73,10 +73,10 @@ func (m *model) step(action string) {
 		m.write()
 	case action == "rotate":
 		m.rotate()
-	case action == "look" || m.f == nil:
-		m.look(time.Duration(rapid.IntRange(0, 2).Draw(m.t, "halves")) * defaultWait / 2)
-	case action == "turn":
-		m.store(m.turns(1))
+	case action == "poll" || m.f == nil:
+		m.poll(time.Duration(rapid.IntRange(0, 2).Draw(m.t, "halves")) * defaultWait / 2)
+	case action == "read":
+		m.store(m.readChunks(1))
 	case action == "ack" && len(m.marks) > 0:
 		rapid.SampledFrom(m.marks).Draw(m.t, "mark").acked.Store(true)
 	case action == "crash":
@@ -87,7 +87,7 @@ func (m *model) step(action string) {
 // In any order of writes, steps of rotation, reads, acks and crashes, each line that the files hold at the end is stored
 // exactly once, and no other line more than once.
 func TestAnyHistoryStoresEachLineOnce(t *testing.T) {
-	actions := strings.Fields("write write write rotate look look turn turn ack crash")
+	actions := strings.Fields("write write write rotate poll poll read read ack crash")
 	rapid.Check(t, func(rt *rapid.T) {
 		m := &model{rig: newRig(t), t: rt, dropped: map[string]bool{}, stored: map[[2]uint64]Record{}}
 		defer m.crash()

@@ -8,7 +8,7 @@ import (
 	"unicode"
 )
 
-// This file is about the names that rotators and editors give to files. All of them are names without a folder.
+// This file recognises the names that rotators and editors give to files. A name here never includes a folder.
 
 var (
 	// serial matches what a rotator adds to a name: a number, a date or a time.
@@ -67,14 +67,14 @@ func endsInSerial(name string) bool {
 
 func isDate(serial string) bool { return len(serial)-len(digits.ReplaceAllString(serial, "")) >= 8 }
 
-// shape is the same for names that differ only in their numbers.
-func shape(name string) string { return digits.ReplaceAllLiteralString(name, hole) }
+// shape replaces each number in a name with a placeholder, so names that differ only in numbers have one shape.
+func shape(name string) string { return digits.ReplaceAllLiteralString(name, placeholder) }
 
 func isTemporaryName(name string) bool { return temporary.MatchString(name) }
 
 func isBackupName(name string) bool { return backupSuffix.MatchString(plainName(name)) }
 
-// isNamedAfter reports whether the file at path may be a rotated form or a copy of p, by a name that p has had.
+// isNamedAfter reports whether the name of the file at path suggests that it is a rotated form or a copy of p.
 func (p *position) isNamedAfter(path string) bool {
 	names := originals(filepath.Base(path))
 	return slices.Contains(names, filepath.Base(p.Path)) || slices.Contains(names, filepath.Base(p.Name))

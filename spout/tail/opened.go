@@ -19,9 +19,9 @@ func inodeOf(info fs.FileInfo) inode {
 
 func isDeleted(info fs.FileInfo) bool { return info.Sys().(*syscall.Stat_t).Nlink == 0 }
 
-// An opened is an open file. Its facts come from the descriptor, since the path may name another file by now.
-// If it is an archive, it reads as the bytes that it unpacks to.
-type opened struct {
+// An openFile is an open file. Its info comes from the descriptor, since the path may name another file by now. Reading
+// an archive returns its uncompressed bytes.
+type openFile struct {
 	io.ReaderAt
 	file    *os.File
 	info    fs.FileInfo
@@ -32,14 +32,14 @@ type opened struct {
 var errMoved = errors.New("the file has moved")
 
 // open opens the regular file with that inode number, if it is still at path.
-func open(path string, number uint64) (*opened, error) {
+func open(path string, number uint64) (*openFile, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a pipe in its place must not block
 	if isAbsent(err) {
 		return nil, errMoved
 	} else if err != nil {
 		return nil, err
 	}
-	o := &opened{ReaderAt: file, file: file}
+	o := &openFile{ReaderAt: file, file: file}
 	if o.info, err = file.Stat(); err == nil && (inodeOf(o.info).number != number || !o.info.Mode().IsRegular()) {
 		err = errMoved
 	}
@@ -57,34 +57,34 @@ func isAbsent(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
 
-func (o *opened) close() {
+func (o *openFile) close() {
 	o.idle()
 	_ = o.file.Close() // it was only read
 }
 
 // idle frees the memory that unpacking takes.
-func (o *opened) idle() {
+func (o *openFile) idle() {
 	if o.archive != nil {
 		o.archive.rewind()
 	}
 }
 
 // head returns the file's first bytes.
-func (o *opened) head() ([]byte, error) {
+func (o *openFile) head() ([]byte, error) {
 	return io.ReadAll(io.NewSectionReader(o, 0, headBytes))
 }
 
 // packedSize returns the size on disk of an archive, and 0 for a plain file.
-func (o *opened) packedSize(info fs.FileInfo) int64 {
+func (o *openFile) packedSize(info fs.FileInfo) int64 {
 	if o.archive == nil {
 		return 0
 	}
 	return info.Size()
 }
 
-// contentSize returns how many bytes have been written to the file, of which known were there before.
-// The NULs at the end of a preallocated file do not count, since lines will replace them.
-func (o *opened) contentSize(info fs.FileInfo, known int64, d dialect) (int64, error) {
+// contentSize returns how many bytes have been written to the file. The first known bytes are not examined again. The
+// NULs at the end of a preallocated file do not count, since lines will replace them.
+func (o *openFile) contentSize(info fs.FileInfo, known int64, d dialect) (int64, error) {
 	if o.archive != nil {
 		return o.archive.size()
 	}
@@ -99,9 +99,9 @@ func (o *opened) contentSize(info fs.FileInfo, known int64, d dialect) (int64, e
 	return size, err
 }
 
-// withoutPadding returns the offset after the last byte between from and to that is not NUL, or else from.
-// Padding can be gigabytes long and is measured at each look, so it is probed at intervals before it is read.
-func (o *opened) withoutPadding(from, to int64) (int64, error) {
+// withoutPadding returns the offset after the last byte between from and to that is not NUL, or else from. Padding can
+// be gigabytes long and is measured at each poll, so it is probed at intervals before it is read.
+func (o *openFile) withoutPadding(from, to int64) (int64, error) {
 	var probe [512]byte
 	step := max(chunkBytes, (to-from)/256)
 	for end := to; end > from; end -= step {
@@ -119,7 +119,7 @@ func (o *opened) withoutPadding(from, to int64) (int64, error) {
 }
 
 // lastNonNUL reads backwards, and returns the offset after the last byte of the range that is not NUL, or else 0.
-func (o *opened) lastNonNUL(from, to int64, buffer []byte) (int64, error) {
+func (o *openFile) lastNonNUL(from, to int64, buffer []byte) (int64, error) {
 	for to > from {
 		data := buffer[:min(int64(len(buffer)), to-from)]
 		to -= int64(len(data))

@@ -9,20 +9,20 @@ import (
 	"github.com/segmentio/asm/utf8"
 )
 
-// A record of the file is usually emitted whole, as one part. It has several if it is over the limit, or if it goes on
-// after a flush. Each part is a Record with its own offset.
+// A record is usually emitted whole, as one part. It has several parts if it is over the limit, or if it continues
+// after a flush. Each part is emitted as a Record with its own offset.
 
 // firstLineBytes is how much of a record's first line its later parts carry.
 const firstLineBytes = 4 << 10
 
-// A record is the last one that the framer has started.
+// A record is the splitter's state for the last record that the framer has started.
 type record struct {
 	known     bool
 	start     int64
 	state     FrameState
 	header    string
 	firstLine string // set when its first part ends, if another can follow
-	inLine    bool   // its text so far stops short of a line's end
+	inLine    bool   // its text so far ends within a line
 }
 
 // A part is the lines of the record that have not been emitted.
@@ -31,15 +31,15 @@ type part struct {
 	// Its span runs from the start of its first line to the end of the last one that is not blank.
 	span
 	first   span // its first line
-	whole   bool // nothing more of that line is expected
-	number  int  // of the lines before it
+	whole   bool // the first line is complete
+	number  int  // the number of lines before the part
 	midLine bool // it does not begin at the start of a line
-	cut     bool // it goes on with a line of the part before
-	// rest is the start of what lies after the splitter's from, in a part that began before.
+	cut     bool // it continues a line of the previous part
+	// In a part that began before splitter.from, rest is the piece that starts at from.
 	rest *part
 }
 
-// take does with a span as its frame says. It returns false if the record must be abandoned first.
+// take applies a frame to a span. It returns false if the record must be abandoned first.
 func (s *splitter) take(l span, last bool, f *Frame) bool {
 	if f.State == FrameBroken {
 		s.record.header = cmp.Or(f.Header, s.record.header)
@@ -59,7 +59,7 @@ func (s *splitter) take(l span, last bool, f *Frame) bool {
 		return true
 	}
 
-	// An earlier run has emitted all that is before from, so a part ended there.
+	// An earlier run has emitted everything before from, so a part ended there.
 	if l.start < s.from && s.from < l.end {
 		before := l
 		before.end, before.stop = s.from, max(l.body, min(l.stop, s.from))
@@ -69,7 +69,7 @@ func (s *splitter) take(l span, last bool, f *Frame) bool {
 	if p := &s.part; p.held && p.start < s.from && s.from <= l.start {
 		if s.record.state != FrameUnfinished && s.record.state != FrameDoubtful {
 			s.endPart(true)
-		} else if p.rest == nil { // the earlier run may have abandoned the record, so it is kept until that is known
+		} else if p.rest == nil { // the earlier run may have abandoned the record, so keep the part until that is known
 			p.rest = new(part)
 			s.beginPart(p.rest, l, last)
 		}
@@ -128,8 +128,8 @@ func (s *splitter) abandon() {
 	s.record.state, s.searched = FrameComplete, 0
 }
 
-// endPart emits the part, if there is one, with a copy of its bytes. That is its own, so that a record which is held
-// up holds no others.
+// endPart emits the part, if there is one. Each record gets its own copy of the bytes, so that a record which stays in
+// flight does not keep a whole chunk in memory.
 func (s *splitter) endPart(mayGoOn bool) {
 	p := &s.part
 	if !p.held {
@@ -172,7 +172,7 @@ func (s *splitter) endPart(mayGoOn bool) {
 	}
 }
 
-// firstLine returns the part's first line and LF, or else as much of that line as is carried.
+// firstLine returns the part's first line with an LF, or the first firstLineBytes of a longer or unfinished line.
 func (s *splitter) firstLine() string {
 	l := s.part.first
 	if l.hasLineEnd() && l.stop-l.body <= firstLineBytes {

@@ -7,70 +7,71 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// This file is about rotated files that are passed over because they are older than the first run. Their times say so
-// only until they are copied, restored or compressed, so the follower remembers how they start.
+// This file handles rotated files that are skipped because they are older than the first run. Copying, restoring or
+// compressing such a file can give it a new time, so the follower also remembers how the file starts.
 
-// maxPassed is how many such files are remembered.
-const maxPassed = 8192
+// maxSkipped is how many skipped files are remembered.
+const maxSkipped = 8192
 
-// A passedFile is one that was too old to be read. This is a stored format.
-type passedFile struct {
-	sighting
+// A skippedFile is a file that was too old to be read. This is a stored format.
+type skippedFile struct {
+	fileStamp
 	// Head is the XXH64 of its first headBytes, unpacked.
 	Head uint64 `json:"head,string"`
 	// Restored says that it was found to be old by its head, and not by its time.
 	Restored bool `json:"restored,omitempty"`
 }
 
-// A sighting tells a passed file from others without opening it.
-type sighting struct {
+// A fileStamp identifies a skipped file without opening it.
+type fileStamp struct {
 	Inode    uint64 `json:"inode"`
 	Modified int64  `json:"modified"` // in nanoseconds
-	// Selected says that a pattern matched it. If none did, it is read once one does.
+	// Selected says that a pattern matched the file. A file that no pattern matched is read once a pattern does.
 	Selected bool `json:"selected,omitempty"`
 }
 
-func sightingOf(m match) sighting {
-	return sighting{inodeOf(m.info).number, m.info.ModTime().UnixNano(), m.selected()}
+func fileStampOf(m match) fileStamp {
+	return fileStamp{inodeOf(m.info).number, m.info.ModTime().UnixNano(), m.selected()}
 }
 
-// findRestored remembers the old ones among some files, and notes which of the others are old files with a new time.
+// findRestored remembers the old files among the given ones as skipped. It records in c.restored which of the others
+// are old files that have been given a new time.
 func (c *scan) findRestored(files []match, isOld func(match) bool) {
-	passed := make(map[sighting]passedFile, len(c.store.Passed))
-	for _, p := range c.store.Passed {
-		passed[p.sighting] = p
+	passed := make(map[fileStamp]skippedFile, len(c.store.SkippedFiles))
+	for _, p := range c.store.SkippedFiles {
+		passed[p.fileStamp] = p
 	}
 	var old, fresh []match
-	present := map[sighting]bool{}
+	present := map[fileStamp]bool{}
 	c.restored = map[inode]bool{}
 	for _, m := range files {
-		switch p, remembered := passed[sightingOf(m)]; {
+		switch p, remembered := passed[fileStampOf(m)]; {
 		case m.selected() && !isArchiveName(m.name) || c.owner(m) != nil:
 		case remembered:
-			present[p.sighting], c.restored[inodeOf(m.info)] = true, p.Restored
+			present[p.fileStamp], c.restored[inodeOf(m.info)] = true, p.Restored
 		case isOld(m) || c.isOldArchive(m):
 			old = append(old, m)
 		default:
 			fresh = append(fresh, m)
 		}
 	}
-	for _, m := range c.copiesOfPassed(fresh, present) {
+	for _, m := range c.copiesOfSkipped(fresh, present) {
 		old, c.restored[inodeOf(m.info)] = append(old, m), true
 	}
 	slices.SortFunc(old, olderFirst)
-	room := max(0, maxPassed-len(present))
-	c.pass(old[max(0, len(old)-room):], present)
+	room := max(0, maxSkipped-len(present))
+	c.rememberSkipped(old[max(0, len(old)-room):], present)
 }
 
-// copiesOfPassed returns the files that start like a passed file which is no longer present.
-func (c *scan) copiesOfPassed(files []match, present map[sighting]bool) []match {
+// copiesOfSkipped returns the files that start like a skipped file which is no longer present.
+func (c *scan) copiesOfSkipped(files []match, present map[fileStamp]bool) []match {
 	type start struct {
 		head     uint64
 		selected bool
 	}
 	gone := map[start]bool{}
-	for _, p := range c.store.Passed {
-		if !present[p.sighting] {
+	for _, p := range c.store.SkippedFiles {
+		if !present[p.fileStamp] {
 			gone[start{p.Head, p.Selected}] = true
 		}
 	}
@@ -83,8 +84,8 @@ func (c *scan) copiesOfPassed(files []match, present map[sighting]bool) []match 
 	})
 }
 
-// isUsualStart reports whether a file that is or was followed starts like that too. A log can have the same text day
-// after day, or begin with a long banner.
+// isUsualStart reports whether a file that is or was followed has the same head. A log can have the same text day after
+// day, or begin with a long banner.
 func (c *scan) isUsualStart(head []byte) bool {
 	sum := crc32.ChecksumIEEE(head)
 	hasHead := func(p *position) bool {
@@ -94,18 +95,18 @@ func (c *scan) isUsualStart(head []byte) bool {
 		slices.ContainsFunc(c.filesStarting(head), func(f *file) bool { return hasHead(&f.position) })
 }
 
-// pass remembers some files. To make room it forgets the earliest of those that are not present.
-func (c *scan) pass(files []match, present map[sighting]bool) {
+// rememberSkipped records files as skipped. To make room, it forgets the earliest skipped files that are not present.
+func (c *scan) rememberSkipped(files []match, present map[fileStamp]bool) {
 	for _, m := range files {
 		if c.stopped() {
 			break
 		}
-		p := passedFile{sightingOf(m), xxhash.Sum64(c.headOf(m)), c.restored[inodeOf(m.info)]}
-		c.store.Passed, present[p.sighting], c.dirty = append(c.store.Passed, p), true, true
+		p := skippedFile{fileStampOf(m), xxhash.Sum64(c.headOf(m)), c.restored[inodeOf(m.info)]}
+		c.store.SkippedFiles, present[p.fileStamp], c.dirty = append(c.store.SkippedFiles, p), true, true
 	}
-	excess := len(c.store.Passed) - maxPassed
-	c.store.Passed = slices.DeleteFunc(c.store.Passed, func(p passedFile) bool {
-		if excess <= 0 || present[p.sighting] {
+	excess := len(c.store.SkippedFiles) - maxSkipped
+	c.store.SkippedFiles = slices.DeleteFunc(c.store.SkippedFiles, func(p skippedFile) bool {
+		if excess <= 0 || present[p.fileStamp] {
 			return false
 		}
 		excess--

@@ -25,7 +25,7 @@ func validatePattern(pattern string) error {
 // A pattern is one of Config.Paths or Config.Exclude, made absolute.
 type pattern struct {
 	written string
-	literal string // the whole of it as a path: a file may well be called "app [1].log"
+	literal string // the whole pattern as a plain path, since a file may be called "app [1].log"
 	base    string // the folder before the first wildcard
 	rest    string
 }
@@ -91,14 +91,14 @@ type match struct {
 	name    string // absolute, and perhaps through links
 	pattern string
 	info    fs.FileInfo
-	// rotatedFrom is set if no pattern selects the file itself. It is the selected name that the file once had.
+	// rotatedFrom is set if no pattern selects the file itself. It is the selected name of the log that was rotated.
 	rotatedFrom string
 }
 
 func (m match) selected() bool { return m.pattern != "" && m.rotatedFrom == "" }
 
-// A finding is all that the patterns select at one time.
-type finding struct {
+// A globResult is everything that the patterns select at one time.
+type globResult struct {
 	matches  []match
 	folders  map[string]bool // where a new file could be selected
 	problems problems
@@ -106,8 +106,8 @@ type finding struct {
 
 var errNoMatch = errors.New("no file matches")
 
-func (ps patterns) find() finding {
-	found := finding{folders: map[string]bool{}, problems: problems{}}
+func (ps patterns) find() globResult {
+	found := globResult{folders: map[string]bool{}, problems: problems{}}
 	for _, p := range ps.include {
 		matches, problems := len(found.matches), len(found.problems)
 		for _, name := range found.expand(p) {
@@ -128,7 +128,7 @@ func (ps patterns) find() finding {
 }
 
 // expand follows links to folders, as a shell does, except in a pattern with **, which a cycle of links would trap.
-func (f *finding) expand(p pattern) []string {
+func (f *globResult) expand(p pattern) []string {
 	if _, err := os.Stat(p.literal); err == nil {
 		f.folders[filepath.Dir(p.literal)] = true
 		return []string{p.literal}
@@ -137,22 +137,22 @@ func (f *finding) expand(p pattern) []string {
 	if strings.Contains(p.rest, "**") {
 		options = append(options, doublestar.WithNoFollow())
 	}
-	names, _ := doublestar.Glob(walk{f, p.base}, p.rest, options...) // the pattern is valid, and walk notes the rest
+	names, _ := doublestar.Glob(walk{f, p.base}, p.rest, options...) // the pattern is valid, and walk records I/O errors
 	for i, name := range names {
 		names[i] = filepath.Join(p.base, name)
 	}
 	return names
 }
 
-func (f *finding) note(path string, err error) {
+func (f *globResult) note(path string, err error) {
 	if err != nil && !isAbsent(err) {
 		f.problems[path] = notRead(path, err)
 	}
 }
 
-// A walk is the file system under a pattern's base. It notes which folders a glob looks into, and what it cannot read.
+// A walk is the file system under a pattern's base. It records the folders that a glob reads, and the errors.
 type walk struct {
-	*finding
+	*globResult
 	base string
 }
 

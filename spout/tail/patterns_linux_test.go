@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func TestWhatCannotBeReadIsReportedAndTheRestGoesOn(t *testing.T) {
+func TestWhatCannotBeReadIsReportedAndTheRestContinues(t *testing.T) {
 	r := newRig(t)
 	r.cfg.Paths, r.cfg.StopAtEnd = []string{r.path("**/*.log")}, true
 	r.append("open/a.log", "1\n")

@@ -8,9 +8,9 @@ import (
 	"time"
 )
 
-// This file is about logs that have the same text in one period of rotation after another, as those of a health check or
-// a nightly job do. Equal bytes do not make two such files one. In doubt they are two, since to store a line twice does
-// less harm than to drop one.
+// This file handles logs that have the same text in consecutive rotation periods, as those of a health check or a
+// nightly job do. Equal bytes do not prove that two such files are one. In doubt they count as two files, since storing
+// a line twice does less harm than dropping one.
 
 // timestamp matches a time of day with seconds, and a Unix time.
 var timestamp = regexp.MustCompile(`\d\d:\d\d:\d\d|\d{10}`)
@@ -30,16 +30,16 @@ func distinctLines(head []byte) (distinct, timed int) {
 	return len(seen), timed
 }
 
-// isTimed reports whether a file starts with lines whose timestamps keep a later period from having them again.
-func isTimed(head []byte) bool {
+// hasTimestamps reports whether a file starts with timestamped lines, which a later period cannot repeat.
+func hasTimestamps(head []byte) bool {
 	distinct, timed := distinctLines(head)
 	return timed > 2 || timed > 0 && distinct >= bytes.Count(head, []byte("\n"))
 }
 
-// isMonotonous reports whether a file is very short, or starts with a few lines over and over.
-func isMonotonous(head []byte) bool {
+// isRepetitive reports whether a file is very short, or starts with a few lines over and over.
+func isRepetitive(head []byte) bool {
 	distinct, _ := distinctLines(head)
-	return !isTimed(head) && (len(head) < tailBytes || 2*distinct <= bytes.Count(head, []byte("\n")))
+	return !hasTimestamps(head) && (len(head) < tailBytes || 2*distinct <= bytes.Count(head, []byte("\n")))
 }
 
 // sameTime reports whether a copy has kept the time of its original, if only to the second.
@@ -47,54 +47,54 @@ func sameTime(original, copied time.Time) bool {
 	return copied.Equal(original) || copied.Equal(original.Truncate(time.Second))
 }
 
-// hasKeptTime reports whether a file was written before it was created, and so has the time of its original. The time
-// of any other archive says nothing of its period.
-func (in *candidate) hasKeptTime() bool { return in.info.ModTime().UnixNano() < born(in.file) }
+// hasKeptTime reports whether the file's modification time is before its creation, which means that it has kept the
+// time of its original. Otherwise, an archive's time says nothing about its period.
+func (in *candidate) hasKeptTime() bool { return in.info.ModTime().UnixNano() < birthTime(in.file) }
 
-// isClosed reports whether p's period is over, so that its bytes can move and are not expected to change.
+// isClosed reports whether p's period is over. Its bytes can then move, but are not expected to change.
 func (p *position) isClosed() bool {
 	return p.Rotated || p.Packed > 0 || endsInSerial(filepath.Base(p.Path))
 }
 
-// isLaterPeriod reports whether a candidate with the bytes of a closed file is not that file in another form, but one
-// that was written after it. The rotator has then deleted p.
+// isLaterPeriod reports whether a candidate that has the bytes of the closed file p is a later period with the same
+// text, rather than p in another form. In that case the rotator has deleted p.
 func (p *position) isLaterPeriod(in *candidate) bool {
 	written := in.info.ModTime()
 	switch {
-	case !p.isClosed() || !written.After(p.Modified) || isTimed(in.head):
+	case !p.isClosed() || !written.After(p.Modified) || hasTimestamps(in.head):
 		return false
 	case p.Lost || in.content.Size < p.Content.Size:
 		return true
 	case p.Packed == 0 && in.archive != nil:
-		return in.hasKeptTime() && (in.content.Size == p.Content.Size || isMonotonous(in.head))
+		return in.hasKeptTime() && (in.content.Size == p.Content.Size || isRepetitive(in.head))
 	case realPath(in.match.name) != p.Path:
 		return true
-	default: // or else it is a longer copy, as in a mirror
-		return !p.isInNewFolder() && (in.content.Size == p.Content.Size || isMonotonous(in.head))
+	default: // otherwise it is a longer copy, as in a mirror
+		return !p.isInNewFolder() && (in.content.Size == p.Content.Size || isRepetitive(in.head))
 	}
 }
 
-// isInNewFolder reports whether p's folder has been made anew since p was, as when it is restored from a copy.
+// isInNewFolder reports whether p's folder was created after p, as when the folder is restored from a copy.
 func (p *position) isInNewFolder() bool {
 	folder, err := os.Open(filepath.Dir(p.Path))
 	if err != nil {
 		return false
 	}
 	defer folder.Close()
-	return p.Born != 0 && born(folder) > p.Born
+	return p.Born != 0 && birthTime(folder) > p.Born
 }
 
-// isWrittenAgain reports whether a file that has all the bytes of f is another file all the same: one that has got the
-// inode since f was deleted, or a later period that has been copied over f.
-func (f *file) isWrittenAgain(o *opened, info os.FileInfo) bool {
-	if created := born(o.file); created != 0 && f.Born != 0 && created != f.Born {
+// isWrittenAgain reports whether o is a different file although it has all the bytes of f. Either it has reused the
+// inode since f was deleted, or it is a later period that has been copied over f.
+func (f *file) isWrittenAgain(o *openFile, info os.FileInfo) bool {
+	if created := birthTime(o.file); created != 0 && f.Born != 0 && created != f.Born {
 		return true
 	}
 	if !f.Rotated || f.Packed > 0 || info.Size() != f.Content.Size {
 		return false
 	}
 	head, err := o.head()
-	return err == nil && isMonotonous(head)
+	return err == nil && isRepetitive(head)
 }
 
 // isWrittenAfter reports whether a log was last written after its copy was.
@@ -108,12 +108,12 @@ func isRotatedFrom(m, log match) bool {
 		(m.rotatedFrom != "" || hasSerialAfter(plainName(filepath.Base(m.name)), filepath.Base(log.name)))
 }
 
-// separate deals with a log that was truncated unseen, and has since got all the bytes of its copy again. The copy
-// takes over the origin, and the log is a new file. If the log has been read beyond the copy by now, separate returns
-// false and the two change roles: the copy is admitted as a new file, which gives the same lines.
-func (c *scan) separate(in *candidate) bool {
+// splitFromCopy handles a log that was truncated between two polls, and has since been given the same bytes as its
+// copy. The copy takes over the origin, and the log becomes a new file. If the log has already been read beyond the
+// copy's size, splitFromCopy returns false. The copy is then admitted as the new file, which emits the same lines.
+func (c *scan) splitFromCopy(in *candidate) bool {
 	f := c.copiedFrom[inodeOf(in.info)]
-	if f == nil || !f.readable() || f.isClosed() || f.noted() > in.content.Size {
+	if f == nil || !f.readable() || f.isClosed() || f.segmentsEnd() > in.content.Size {
 		return false
 	}
 	f.Content, c.mustScan = in.content, true

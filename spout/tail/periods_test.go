@@ -26,7 +26,7 @@ func (r *rig) needBirthTimes(name string) {
 	o, err := open(r.path(name), r.inode(name).number)
 	r.must(err)
 	defer o.close()
-	if born(o.file) == 0 {
+	if birthTime(o.file) == 0 {
 		r.Skip("the file system does not say when a file was created")
 	}
 }
@@ -39,7 +39,7 @@ func (r *rig) awaitClockTick() {
 		r.must(err)
 		defer file.Close()
 		r.must(os.Remove(file.Name()))
-		return born(file)
+		return birthTime(file)
 	}
 	for first := now(); first != 0 && now() == first; {
 		time.Sleep(time.Millisecond)

@@ -19,12 +19,12 @@ import (
 
 const positionsVersion = 1
 
-// A position is what is durably known of one file. This is a stored format.
+// A position is the durable state of one file. This is a stored format.
 type position struct {
 	Origin  uint64 `json:"origin,string"`
-	Pattern string `json:"pattern"` // the one that first matched it
-	Name    string `json:"name"`    // under which a pattern last matched it
-	Path    string `json:"path"`    // where it was last seen, with no links on the way
+	Pattern string `json:"pattern"` // the pattern that first matched the file
+	Name    string `json:"name"`    // the path under which a pattern last matched it
+	Path    string `json:"path"`    // where it was last seen, with links resolved
 
 	Device   uint64      `json:"device"`
 	Inode    uint64      `json:"inode"`
@@ -39,16 +39,16 @@ type position struct {
 
 	// Every record before Offset has been acked.
 	Offset int64 `json:"offset"`
-	// Count is how many records those are, at least: none is counted in a topology with state.
+	// Count is a lower bound on the number of records before Offset. A topology with state counts none.
 	Count int64 `json:"count,omitempty"`
 	// Seen is when the file was first found.
 	Seen time.Time `json:"seen,omitzero"`
-	// Stretches cover, in order, all that may have been emitted beyond Offset.
-	Stretches []stretch `json:"stretches,omitempty"`
+	// Segments cover, in order, everything that may have been emitted beyond Offset.
+	Segments []segment `json:"stretches,omitempty"`
 
 	// Skipped is where reading began, with StartAtEnd or Flume's positions.
 	Skipped int64 `json:"skipped,omitempty"`
-	// Losses are the bytes that were seen, and were gone before they were read.
+	// Losses are the ranges that were seen, but disappeared before they were read.
 	Losses []Range `json:"losses,omitempty"`
 	// Overrun says that rotation deleted the file, and perhaps later periods of its log, before their end could be seen.
 	Overrun bool `json:"overrun,omitempty"`
@@ -57,9 +57,9 @@ type position struct {
 
 	// Truncated says that the inode holds something else now, and that a copy is being looked for.
 	Truncated bool `json:"truncated,omitempty"`
-	// Lost says that the file has been searched for in vain, and that what was unread has been reported.
+	// Lost says that the search for the file has failed, and that its unread bytes have been reported.
 	Lost bool `json:"lost,omitempty"`
-	// Unmatched is since when no pattern has matched the file.
+	// Unmatched is the time since which no pattern has matched the file.
 	Unmatched time.Time `json:"unmatched,omitzero"`
 
 	// The next two are set only in a topology with state: see resume.go.
@@ -69,13 +69,14 @@ type position struct {
 	// Emitted is the end of the last record that had been read when the file was lost.
 	Emitted int64 `json:"emitted,omitempty"`
 
-	// Buried says that the file will not be seen again, and is only kept until its last record has been acked.
-	Buried bool `json:"buried,omitempty"`
+	// Gone says that the file will not be seen again. It is kept only until its last record has been acked.
+	Gone bool `json:"buried,omitempty"`
 }
 
-// A stretch fixes, before they are emitted, all that the moment of reading could change about some records: those whose
-// first lines end by End, and not by the End of the stretch before.
-type stretch struct {
+// A segment is a range of a file that is saved before its records are emitted. It fixes everything about them that
+// could depend on when they are read, so that a replay gives the same records. A record belongs to the first segment
+// whose End is at or after the end of the record's first line.
+type segment struct {
 	End  int64     `json:"end"`
 	Time time.Time `json:"time"`
 	Path string    `json:"path"`
@@ -85,17 +86,17 @@ type stretch struct {
 	Paused bool `json:"paused,omitempty"`
 }
 
-// noted returns how far the stretches reach.
-func (p *position) noted() int64 {
-	if len(p.Stretches) == 0 {
+// segmentsEnd returns the offset up to which the segments reach.
+func (p *position) segmentsEnd() int64 {
+	if len(p.Segments) == 0 {
 		return p.Offset
 	}
-	return p.Stretches[len(p.Stretches)-1].End
+	return p.Segments[len(p.Segments)-1].End
 }
 
 func (p *position) valid() bool {
 	end := p.Offset
-	for _, s := range p.Stretches {
+	for _, s := range p.Segments {
 		if s.End < end {
 			return false
 		}
@@ -104,21 +105,21 @@ func (p *position) valid() bool {
 	return p.Origin != 0 && p.Offset >= 0 && (p.Start == nil || *p.Start >= 0) && p.Content.valid()
 }
 
-// A remnant is what is left of a file that is gone, once a checkpoint has all its records: enough to tell that an older
-// checkpoint does not.
-type remnant struct {
+// A tombstone replaces a gone file once a checkpoint has all its records. It holds enough to tell that an older
+// checkpoint lacks some of them.
+type tombstone struct {
 	Origin uint64 `json:"origin,string"`
 	Name   string `json:"name"`
 	End    int64  `json:"end"`
-	// Start is as in position. A restore lets checkpoints forget the file, so after one it is nil: that a checkpoint lacks
-	// the file then says nothing.
+	// Start is as in position. A restore lets checkpoints forget the file, so it sets Start to nil. After that, the
+	// file's absence from a checkpoint proves nothing.
 	Start *int64 `json:"start,omitempty"`
 }
 
 type positionsFile struct {
-	Version int         `json:"version"`
-	Files   []*position `json:"files"`
-	Gone    []remnant   `json:"gone,omitempty"`
+	Version    int         `json:"version"`
+	Files      []*position `json:"files"`
+	Tombstones []tombstone `json:"gone,omitempty"`
 	// StateID names the state that has counted the records before the offsets: see [topology.Task.CheckpointStore].
 	StateID string `json:"state_id,omitempty"`
 
@@ -128,13 +129,13 @@ type positionsFile struct {
 	Since map[string]time.Time `json:"since,omitempty"`
 	// OldArchives has, for some folders, the time up to which archives are not read as files of their own.
 	OldArchives map[string]time.Time `json:"old_archives,omitempty"`
-	// Passed has the latest files that were too old to be read, oldest first: see passed.go.
-	Passed []passedFile `json:"passed,omitempty"`
+	// SkippedFiles has the latest files that were too old to be read, oldest first: see skipped.go.
+	SkippedFiles []skippedFile `json:"passed,omitempty"`
 	// Destinations are those of [Handover].
 	Destinations []string `json:"destinations,omitempty"`
 }
 
-// A store is the file of positions, held by one spout at a time.
+// A store is the position file. A lock lets only one spout use it at a time.
 type store struct {
 	positionsFile
 	path    string
@@ -184,7 +185,7 @@ func (s *store) plainOnlyUntil() time.Time {
 
 func decodePositions(data []byte) (file positionsFile, _ error) {
 	switch err := json.Unmarshal(data, &file); {
-	case file.Version > positionsVersion: // before err: its members may have other types
+	case file.Version > positionsVersion: // checked before err, since a newer format's members may have other types
 		return file, stored.Newer(file.Version, positionsVersion)
 	case err != nil:
 		return file, err

@@ -11,23 +11,23 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// This file is about topologies with state, where two records of a file's position exist and each has its say.
+// This file handles topologies with state, in which both the position file and the checkpoint describe each file.
 //
-// The position file says which file has which origin, and how its bytes divide into records. Both are durable before a
-// record is emitted, so the file is never behind a checkpoint in them. The checkpoint says how far each origin has
-// been read. The position file's own offset may be behind that, after a crash, or ahead, if an older checkpoint is
-// restored, so it only seeds the very first run.
+// The position file says which file has which origin, and how its bytes divide into records. Both facts are durable
+// before a record is emitted, so the position file is never behind a checkpoint on them. The checkpoint says how far
+// each origin has been read. The position file's own offset can be behind the checkpoint after a crash, or ahead of it
+// when an older checkpoint is restored, so that offset only seeds the very first run.
 
-// A partition is a file as checkpoints know it. An ack stands for all the records before it too.
+// A partition is a file as checkpoints know it. Acks are cumulative: each covers all earlier records of the file.
 type partition struct {
 	name       string
-	stableName string       // without the host; empty if name is that
-	read       int64        // the end of the last record; it belongs to the follower
+	stableName string       // the name without the host; empty if name has no host either
+	read       int64        // the end of the last record that was read; only the follower uses it
 	acked      atomic.Int64 // the end of the last record that a checkpoint has
 
-	// The file is caught up once Next has given the records up to end.
-	given atomic.Int64
-	end   atomic.Int64 // read, or math.MaxInt64 while the file has more
+	// The file is caught up once Next has returned the records up to end.
+	emitted atomic.Int64
+	end     atomic.Int64 // read, or math.MaxInt64 while the file has more
 }
 
 // Position returns where the record lies.
@@ -46,7 +46,7 @@ func (r Receipt) StableName() string {
 	return r.partition.stableName
 }
 
-// partitionName is a stored format. The host is in it so that a task can tell its own files that are gone from those of
+// partitionName is a stored format. It includes the host, so that a task can tell its own gone files from the files of
 // other tasks.
 func partitionName(origin uint64, host string) string {
 	return fmt.Sprintf("file %016x on %s", origin, host)
@@ -61,8 +61,8 @@ func parsePartitionName(name string) (origin uint64, host string, err error) {
 	return origin, host, nil
 }
 
-// resume moves each file to where the checkpoint has it, and takes the first look. It returns the files that have
-// something to read, which event time must wait for, and -1 for the names that the checkpoint can forget.
+// resume moves each file to its offset in the checkpoint, and polls once. It returns the offsets of the files that have
+// something to read, which event time must wait for, and -1 for each name that the checkpoint can forget.
 func (r *follower) resume(saved map[string]int64) (map[string]int64, error) {
 	names, own, err := r.claim(saved)
 	if err != nil {
@@ -85,36 +85,36 @@ func (r *follower) resume(saved map[string]int64) (map[string]int64, error) {
 		case f.Start != nil && saved != nil:
 			r.move(f, *f.Start)
 		default:
-			f.Start = nil // its own offset seeds it
+			f.Start = nil // the position file's offset seeds the checkpoint
 		}
-		r.enrol(f)
-		if f.Buried {
-			f.Start = nil // as in a remnant, since the checkpoint is about to forget it
+		r.addPartition(f)
+		if f.Gone {
+			f.Start = nil // as in a tombstone, since the checkpoint is about to forget the file
 		} else if known {
 			own[f.partition.name] = f.Offset // perhaps under a new name for the host
 		}
 	}
 	r.dirty, r.mustSave = true, true
-	r.look(news{})
-	r.mustScan = true // from which the watcher learns its folders
+	r.poll(events{})
+	r.mustScan = true // the watcher gets its folders only after a scan in follow
 	for _, f := range r.files {
 		if name := f.partition.name; f.readable() && !f.idle() {
 			own[name] = f.Offset
-		} else if _, has := saved[name]; has && !f.Buried {
+		} else if _, has := saved[name]; has && !f.Gone {
 			delete(own, name) // the checkpoint keeps it, and event time does not wait for it
 		}
 	}
 	return own, nil
 }
 
-// countedByOther reports whether the position file has moved past records that another state than this one has counted.
+// countedByOther reports whether the position file has moved past records that were counted by a different state.
 func (r *follower) countedByOther(stateID string) bool {
 	moved := func(f *file) bool { return f.Start != nil && f.Offset > *f.Start }
-	return r.store.StateID != "" && r.store.StateID != stateID && (len(r.store.Gone) > 0 || slices.ContainsFunc(r.files, moved))
+	return r.store.StateID != "" && r.store.StateID != stateID && (len(r.store.Tombstones) > 0 || slices.ContainsFunc(r.files, moved))
 }
 
-// claim finds this task's part of a checkpoint. It returns the names of the known files, and of this host's that are
-// gone, by their origins, and -1 for each of those names.
+// claim finds this task's part of a checkpoint: the known files, and this host's files that are gone. It returns their
+// partition names by origin, and a map from each of those names to -1.
 func (r *follower) claim(saved map[string]int64) (names map[uint64]string, own map[string]int64, _ error) {
 	names, own = map[uint64]string{}, map[string]int64{}
 	known := map[uint64]bool{}
@@ -137,30 +137,30 @@ func (r *follower) claim(saved map[string]int64) (names map[uint64]string, own m
 	return names, own, nil
 }
 
-// maxRemnants is how many files that are gone are remembered.
-const maxRemnants = 256
+// maxTombstones is how many tombstones are kept.
+const maxTombstones = 256
 
-// leaveRemnant keeps what a restore needs to know of a file that is being forgotten.
-func (r *follower) leaveRemnant(f *file) {
-	gone := append(r.store.Gone, remnant{Origin: f.Origin, Name: f.Name, End: f.partition.read, Start: f.Start})
-	excess := max(0, len(gone)-maxRemnants)
-	r.store.Gone = gone[excess:]
+// addTombstone keeps what a restore needs to know about a file that is being forgotten.
+func (r *follower) addTombstone(f *file) {
+	gone := append(r.store.Tombstones, tombstone{Origin: f.Origin, Name: f.Name, End: f.partition.read, Start: f.Start})
+	excess := max(0, len(gone)-maxTombstones)
+	r.store.Tombstones = gone[excess:]
 	for _, t := range gone[:excess] {
 		r.expired.unsaved = append(r.expired.unsaved, t.Origin)
 	}
 }
 
-// expired holds the files that not even a remnant is left of, until checkpoints have been told to forget them. That must
-// wait until the position file has forgotten them too: a restore takes a file or a remnant that the checkpoint lacks for
-// one whose records are missing from the state.
+// expired holds the files whose tombstones have been dropped, until checkpoints have been told to forget them. That
+// must wait until the position file has been saved without them. Otherwise a restore would find a file or a tombstone
+// that the checkpoint lacks, and conclude that its records are missing from the state.
 type expired struct {
-	unsaved []uint64 // origins; it belongs to the follower
+	unsaved []uint64 // origins; only the follower uses it
 
 	mu    sync.Mutex
 	names []string
 }
 
-// releaseExpired is called when the position file has been saved.
+// releaseExpired hands the expired files to GonePartitions. It is called after the position file has been saved.
 func (r *follower) releaseExpired() {
 	e := &r.expired
 	e.mu.Lock()
@@ -181,9 +181,9 @@ func (s *spout) GonePartitions() []string {
 	return names
 }
 
-// reportGone reports what a checkpoint lacks of the files that only a later one had in full.
+// reportGone reports as lost the bytes of gone files that only a later checkpoint than the restored one had.
 func (r *follower) reportGone(names map[uint64]string, saved map[string]int64) {
-	for i, t := range r.store.Gone {
+	for i, t := range r.store.Tombstones {
 		from := t.End
 		if name, known := names[t.Origin]; known {
 			from = saved[name]
@@ -191,28 +191,28 @@ func (r *follower) reportGone(names map[uint64]string, saved map[string]int64) {
 			from = *t.Start
 		}
 		r.reportLoss(t.Name, t.End-from, "it was gone when the topology went back to an older checkpoint")
-		r.store.Gone[i].Start = nil
+		r.store.Tombstones[i].Start = nil
 	}
 }
 
-// move sets the offset of a file that has not been read in this run. Where it goes back before the stretches, the first
-// of them covers the difference.
+// move sets the offset of a file that has not been read in this run. If the offset moves back before the segments, the
+// first segment covers the difference.
 func (r *follower) move(f *file, offset int64) {
 	f.Offset, f.Count = offset, 0
-	f.Stretches = slices.DeleteFunc(f.Stretches, func(s stretch) bool { return s.End <= offset })
+	f.Segments = slices.DeleteFunc(f.Segments, func(s segment) bool { return s.End <= offset })
 	if f.Lost {
 		r.reportLoss(f.Name, f.Emitted-offset, "it was gone when the topology went back to a checkpoint")
 	}
 	f.Emitted = 0
 }
 
-// enrol makes a partition of a file, which starts at its offset.
-func (r *follower) enrol(f *file) {
+// addPartition gives a file a partition that starts at the file's offset.
+func (r *follower) addPartition(f *file) {
 	if f.Start == nil {
 		f.Start = new(f.Offset)
 	}
 	f.partition = &partition{name: partitionName(f.Origin, r.host.HostID()), read: f.Offset}
 	f.partition.stableName = partitionName(f.Origin, "")
 	f.partition.acked.Store(f.Offset)
-	f.partition.given.Store(f.Offset)
+	f.partition.emitted.Store(f.Offset)
 }

@@ -58,8 +58,8 @@ func (j *job) tryRestore(from cut) error {
 
 func (j *job) restore(from cut) { j.Helper(); j.must(j.tryRestore(from)) }
 
-func (j *job) turn() bool {
-	b, ok := j.f.turn(nil)
+func (j *job) readNext() bool {
+	b, ok := j.f.readNext(nil)
 	for i, line := range b.lines {
 		j.unsent, j.texts = append(j.unsent, b.receipt(i)), append(j.texts, line.Text)
 	}
@@ -81,7 +81,7 @@ func (j *job) emit(n int) {
 // catchUp lets some time pass, and emits all that there is.
 func (j *job) catchUp(after time.Duration) {
 	for range 3 {
-		for j.look(after); j.turn(); {
+		for j.poll(after); j.readNext(); {
 		}
 		after = 0
 	}
@@ -96,7 +96,7 @@ func (j *job) ack() {
 
 func (j *job) commit() cut {
 	j.ack()
-	j.look(saveEvery)
+	j.poll(saveEvery)
 	return j.live.clone()
 }
 
@@ -111,7 +111,7 @@ func (j *job) wantTaken(want ...string) {
 // In any order of writes, steps of rotation, reads, checkpoints, acks, and restores of any checkpoint, the state takes
 // each line that the files hold at the end exactly once, and no other line more than once.
 func TestAnyHistoryCountsEachLineOnce(t *testing.T) {
-	actions := strings.Fields("write write write rotate look look turn turn emit emit checkpoint ack crash stop older")
+	actions := strings.Fields("write write write rotate poll poll read read emit emit checkpoint ack crash stop older")
 	rapid.Check(t, func(rt *rapid.T) {
 		m := &model{rig: newRig(t), t: rt, dropped: map[string]bool{}}
 		defer m.crash()
@@ -122,8 +122,8 @@ func TestAnyHistoryCountsEachLineOnce(t *testing.T) {
 		cuts := []cut{j.live.clone()}
 		for range 40 {
 			switch action := rapid.SampledFrom(actions).Draw(rt, "action"); action {
-			case "turn":
-				j.turn()
+			case "read":
+				j.readNext()
 			case "emit":
 				j.emit(rapid.IntRange(1, 3).Draw(rt, "records"))
 			case "checkpoint", "ack": // a crash can come between the two
@@ -264,7 +264,7 @@ func TestRestoreOfAnOlderCheckpointReportsTheFilesDeletedSince(t *testing.T) {
 }
 
 func TestCheckpointsForgetFilesThatAreLongGone(t *testing.T) {
-	const files = maxRemnants + 20
+	const files = maxTombstones + 20
 	j := &job{rig: newRig(t)}
 	j.restore(cut{})
 	for i := range files {
@@ -282,7 +282,7 @@ func TestCheckpointsForgetFilesThatAreLongGone(t *testing.T) {
 	for _, name := range (&spout{follower: j.f}).GonePartitions() {
 		delete(j.live.positions, name)
 	}
-	if before != files || len(j.live.positions) != maxRemnants {
+	if before != files || len(j.live.positions) != maxTombstones {
 		t.Errorf("the checkpoint had %d files, and keeps %d", before, len(j.live.positions))
 	}
 	j.restore(j.commit())

@@ -95,8 +95,8 @@ func (r *rig) copy(from, to string) {
 	r.append(to, string(data))
 }
 
-// look lets some time pass and has the follower, which it starts if need be, scan everything.
-func (r *rig) look(after time.Duration) {
+// poll advances the clock, starts the follower if need be, and makes it scan everything.
+func (r *rig) poll(after time.Duration) {
 	r.Helper()
 	r.skipped += after
 	if r.f == nil {
@@ -104,13 +104,13 @@ func (r *rig) look(after time.Duration) {
 		r.f, err = newFollower(r.cfg, r.state, r, r.now)
 		r.must(err)
 	}
-	r.f.look(news{moved: true})
+	r.f.poll(events{moved: true})
 }
 
-// turns returns the records of up to n turns.
-func (r *rig) turns(n int) (lines []Record) {
+// readChunks returns the records of up to n calls of readNext.
+func (r *rig) readChunks(n int) (lines []Record) {
 	for range n {
-		b, ok := r.f.turn(nil)
+		b, ok := r.f.readNext(nil)
 		if !ok {
 			break
 		}
@@ -125,9 +125,9 @@ func (r *rig) turns(n int) (lines []Record) {
 // take returns all that the follower gives after some time has passed, and acks none of it.
 func (r *rig) take(after time.Duration) (lines []Record) {
 	r.Helper()
-	for range 3 { // a look, one for what a turn has found out, and one for what a backlog has held up
-		r.look(after)
-		lines, after = append(lines, r.turns(1<<20)...), 0
+	for range 3 { // one poll, one for what reading has found out, and one for what a backlog has delayed
+		r.poll(after)
+		lines, after = append(lines, r.readChunks(1<<20)...), 0
 	}
 	return lines
 }

@@ -9,36 +9,37 @@ import (
 	"time"
 )
 
-// This file is about files that the follower has never seen under a selected name: those that were written and rotated
-// between two scans, or while it was stopped. They are found by their names, and told from old rotated files by the time
-// of their last write. Both times in such a comparison come from the file system, whose clock may not be ours.
+// This file finds files that the follower has never seen under a selected name, because they were written and rotated
+// between two scans, or while the spout was stopped. They are found by their names, and told from old rotated files by
+// their modification times. Both times in such a comparison come from the file system, whose clock may differ from
+// ours.
 
-// A family is the logs that are written in one folder, and the places that they are known to be rotated to.
-type family struct {
+// A logFolder is the logs that are written in one folder, and the folders that they are known to be rotated to.
+type logFolder struct {
 	names   map[string]string // the selected name of each log, by the last part of its path
 	stems   map[string]bool   // those last parts, without their extensions
 	folders []string          // where rotated files have been seen
 }
 
-// mayHave reports whether a file may prove to be a rotated form of one of the logs, once its scheme is known.
-func (logs *family) mayHave(name string, elsewhere bool) bool {
+// mayHave reports whether a file could turn out to be a rotated form of one of the logs, once its scheme is known.
+func (logs *logFolder) mayHave(name string, elsewhere bool) bool {
 	return (elsewhere || digits.MatchString(name)) &&
 		slices.ContainsFunc(originals(name), func(original string) bool { return logs.stems[original] })
 }
 
-// families returns them by their folders, with no links on the way.
-func (c *scan) families(strangers []match) map[string]*family {
-	families := map[string]*family{}
-	add := func(path, name string) *family {
+// logFolders groups the known and the unknown logs by the real paths of their folders.
+func (c *scan) logFolders(unknown []match) map[string]*logFolder {
+	logFolders := map[string]*logFolder{}
+	add := func(path, name string) *logFolder {
 		folder := c.realFolder(filepath.Dir(path))
-		if families[folder] == nil {
-			families[folder] = &family{names: map[string]string{}, stems: map[string]bool{}}
+		if logFolders[folder] == nil {
+			logFolders[folder] = &logFolder{names: map[string]string{}, stems: map[string]bool{}}
 		}
-		families[folder].names[filepath.Base(path)] = name
-		families[folder].stems[strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))] = true
-		return families[folder]
+		logFolders[folder].names[filepath.Base(path)] = name
+		logFolders[folder].stems[strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))] = true
+		return logFolders[folder]
 	}
-	for _, m := range strangers {
+	for _, m := range unknown {
 		add(realPath(m.name), m.name)
 	}
 	for path, name := range c.empty {
@@ -56,14 +57,14 @@ func (c *scan) families(strangers []match) map[string]*family {
 			add(f.Path, f.Name)
 		}
 	}
-	return families
+	return logFolders
 }
 
 // findRotated returns the files that no pattern selects and that are rotated forms of selected ones, oldest first.
 // It leaves out those that are known, and those that were already there when their pattern came into use.
-func (c *scan) findRotated(strangers []match) []match {
-	found, similar := c.findByNames(strangers)
-	for folder := range c.finding.folders { // an archive of a selected name needs no log that is still there
+func (c *scan) findRotated(unknown []match) []match {
+	found, similar := c.findByNames(unknown)
+	for folder := range c.globResult.folders { // an archive of a selected name needs no log that is still there
 		for _, entry := range c.entriesOf(folder) {
 			if !isArchiveName(entry.Name()) {
 				continue
@@ -90,15 +91,15 @@ func (c *scan) findRotated(strangers []match) []match {
 		id := inodeOf(m.info)
 		return early[id] || similar[id].info != nil || !m.selected() && !m.info.ModTime().After(c.store.Since[m.pattern])
 	}
-	c.findRestored(slices.Concat(rotated, strangers, slices.Collect(maps.Values(similar))), isOld)
+	c.findRestored(slices.Concat(rotated, unknown, slices.Collect(maps.Values(similar))), isOld)
 	return slices.DeleteFunc(rotated, func(m match) bool { return isOld(m) || c.isKnown(m) })
 }
 
-// findByNames returns the files that are named as rotators commonly do. On the first run it also returns those whose
-// names are only similar, which have to be known as old if a scheme comes to cover them.
-func (c *scan) findByNames(strangers []match) (found, similar map[inode]match) {
+// findByNames returns the files that have the names which rotators commonly give. On the first run it also returns
+// files whose names are only similar. Those must be recorded as old now, in case a scheme later covers them.
+func (c *scan) findByNames(unknown []match) (found, similar map[inode]match) {
 	found, similar = map[inode]match{}, map[inode]match{}
-	for home, logs := range c.families(strangers) {
+	for home, logs := range c.logFolders(unknown) {
 		for _, folder := range slices.Concat(c.nearby(home, false), logs.folders) {
 			for _, entry := range c.entriesOf(folder) {
 				name := c.logOf(logs, home, folder, entry.Name())
@@ -117,8 +118,8 @@ func (c *scan) findByNames(strangers []match) (found, similar map[inode]match) {
 	return found, similar
 }
 
-// findBySchemes adds the files that fit a known scheme to those found. It returns the ones among them that were written
-// before any file that has shown the scheme.
+// findBySchemes adds the files that fit a known scheme to found. It returns those among them that are older than every
+// file from which their scheme was learned.
 func (c *scan) findBySchemes(found map[inode]match) (early map[inode]bool) {
 	early, c.searched = map[inode]bool{}, c.schemes()
 	for s, since := range c.searched {
@@ -131,7 +132,7 @@ func (c *scan) findBySchemes(found map[inode]match) (early map[inode]bool) {
 	return early
 }
 
-// hasNewScheme reports whether a file that has been found by its content shows a scheme that is yet to be searched.
+// hasNewScheme reports whether a copy that this scan adopted reveals a scheme that has not been searched yet.
 func (c *scan) hasNewScheme() bool {
 	if !slices.ContainsFunc(c.files, func(f *file) bool { return f.copied && f.relocated.Equal(c.start) }) {
 		return false
@@ -144,22 +145,22 @@ func (c *scan) hasNewScheme() bool {
 	return false
 }
 
-// isKnown reports whether m is a known file. One that only has the inode of a file that is gone is not.
+// isKnown reports whether m is a known file, and not just a file that reuses the inode of a missing one.
 func (c *scan) isKnown(m match) bool {
 	if f := c.owner(m); f != nil && !f.ignored && !f.readable() {
-		c.visit(f, realPath(m.name))
+		c.refreshAt(f, realPath(m.name))
 	}
 	return c.owner(m) != nil
 }
 
-// olderFirst orders rotated files. Written in one tick of the clock, app.log.2 is older than app.log.1.
+// olderFirst orders rotated files by time. If the times are equal, app.log.2 counts as older than app.log.1.
 func olderFirst(a, b match) int {
 	return cmp.Or(a.info.ModTime().Compare(b.info.ModTime()), cmp.Compare(b.name, a.name))
 }
 
-// logOf returns the selected name of the log in home of which a file in folder is a rotated form, or "".
-// It is strict, because a mistake reads a file that nobody asked for.
-func (c *scan) logOf(logs *family, home, folder, name string) string {
+// logOf returns the selected name of the log in home that the named file in folder is a rotated form of, or "". It is
+// strict, because a false match would read a file that nobody asked for.
+func (c *scan) logOf(logs *logFolder, home, folder, name string) string {
 	plain := plainName(name)
 	for _, original := range slices.Backward(originals(name)) {
 		log := logs.names[original]
@@ -176,8 +177,8 @@ func (c *scan) logOf(logs *family, home, folder, name string) string {
 	return ""
 }
 
-// startPatterns notes the time from which rotated files count, for each pattern that is new. On the first run that
-// leaves out all that exist. Later it is the time of the last save, since which the follower has seen nothing.
+// startPatterns records, for each new pattern, the time after which rotated files are read. On the first run that time
+// excludes all existing rotated files. On a later run it is the time of the last save.
 func (c *scan) startPatterns(rotated []match) {
 	if !c.scanned.IsZero() {
 		return
@@ -211,12 +212,12 @@ func (c *scan) startPatterns(rotated []match) {
 	c.store.Since = since
 }
 
-// skipArchives notes that the archives near the selected files that were written by then have no lines to be read.
+// skipArchives records that the archives near the selected files are not to be read if they were written by until.
 func (c *scan) skipArchives(until time.Time) {
 	if until.IsZero() {
 		return
 	}
-	homes := maps.Clone(c.finding.folders)
+	homes := maps.Clone(c.globResult.folders)
 	for _, f := range c.files {
 		homes[filepath.Dir(f.Path)] = true
 	}
@@ -238,18 +239,18 @@ func (r *follower) skipArchivesIn(folder string, until time.Time) {
 	r.store.OldArchives[folder], r.dirty = later(r.store.OldArchives[folder], until.UTC()), true
 }
 
-// isOldArchive reports whether m is an archive whose lines were stored, or skipped, before it was compressed.
-// So is a file that was passed over and has been restored.
+// isOldArchive reports whether m is an archive whose lines were stored or skipped before it was compressed. It is also
+// true of a skipped file that has been restored.
 func (c *scan) isOldArchive(m match) bool {
 	return c.restored[inodeOf(m.info)] || isArchiveName(m.name) && len(c.store.OldArchives) > 0 &&
 		!m.info.ModTime().After(c.store.OldArchives[filepath.Dir(realPath(m.name))])
 }
 
-// retire forgets a rotated file that is still there, and sees to it that it is not found again as a new one.
-func (c *scan) retire(f *file) {
+// forgetRotated forgets a rotated file that still exists, and makes sure that it is not found again as a new file.
+func (c *scan) forgetRotated(f *file) {
 	if since, ok := c.store.Since[f.Pattern]; ok {
 		c.store.Since[f.Pattern] = later(since, f.Modified)
 	}
 	c.skipArchivesIn(filepath.Dir(f.Path), f.Modified)
-	c.bury(f, "")
+	c.markGone(f, "")
 }

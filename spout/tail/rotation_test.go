@@ -173,7 +173,7 @@ func TestLinesThatCopytruncateDrops(t *testing.T) {
 	})
 	t.Run("are counted if they were only seen", func(t *testing.T) {
 		r := newRig(t)
-		rotate(r, func() { r.look(0) })
+		rotate(r, func() { r.poll(0) })
 		r.expect(0, "first", "second")
 		r.wantLost(8)
 	})
@@ -231,9 +231,9 @@ func TestTruncationWithNoCopy(t *testing.T) {
 	r.append("a", "old\nhalf")
 	r.expect(0, "old")
 	r.append("a", "unread")
-	r.look(0)
+	r.poll(0)
 	r.must(os.WriteFile(r.path("a"), []byte("new, and longer than it\n"), 0o600))
-	r.wantTexts(r.turns(9)) // the new bytes are not taken for the old
+	r.wantTexts(r.readChunks(9)) // the new bytes are not taken for the old
 	r.expect(0, "new, and longer than it")
 	r.expect(searchFor, "half")
 	r.wantLost(6)
@@ -243,7 +243,7 @@ func TestStopAtEndFailsOnceForWhatIsGone(t *testing.T) {
 	r := newRig(t)
 	r.cfg.StopAtEnd = true
 	r.append("a", "1\n")
-	r.look(0)
+	r.poll(0)
 	r.crash()
 	r.remove("a")
 	r.expect(0)
@@ -257,32 +257,32 @@ func TestStopAtEndFailsOnceForWhatIsGone(t *testing.T) {
 func TestADeletedFileIsReadToItsEndAndClosed(t *testing.T) {
 	r := newRig(t)
 	r.append("a", "1\n")
-	r.look(0)
+	r.poll(0)
 	r.append("a", "2\n")
 	r.remove("a")
-	r.look(0)
-	r.look(time.Minute)
+	r.poll(0)
+	r.poll(time.Minute)
 	if r.problem("deleted "+r.path("a")) == nil {
 		t.Error("the space that it keeps is not shown")
 	}
 	r.expect(0, "1", "2")
 	r.ackAll()
-	r.look(0)
+	r.poll(0)
 	if r.f.held != 0 || len(r.f.files) != 0 {
 		t.Errorf("%d files are held, and %d known", r.f.held, len(r.f.files))
 	}
 
 	r.append("b", "never read\n")
-	r.look(0)
+	r.poll(0)
 	r.remove("b")
-	r.look(0)
-	r.f.diskIsShort = func(*opened) bool { return false }
-	r.look(24 * time.Hour)
+	r.poll(0)
+	r.f.diskIsShort = func(*openFile) bool { return false }
+	r.poll(24 * time.Hour)
 	if r.f.held != 1 {
 		t.Error("a deleted file is given up though its disk has space")
 	}
-	r.f.diskIsShort = func(*opened) bool { return true }
-	r.look(0)
+	r.f.diskIsShort = func(*openFile) bool { return true }
+	r.poll(0)
 	if r.f.held != 0 {
 		t.Error("a stalled spout keeps a deleted file on a full disk")
 	}
@@ -295,7 +295,7 @@ func TestRotationsUnderBackPressureLoseNothing(t *testing.T) {
 	want := []string{"0", "1", "2", "3"}
 	for _, line := range want {
 		r.append("app.log", line+"\n")
-		r.look(time.Minute) // and no turn
+		r.poll(time.Minute) // and nothing is read
 		r.rename("app.log", "app.log.1")
 	}
 	r.expect(0, want...)

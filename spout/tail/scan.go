@@ -14,29 +14,29 @@ const (
 	// searchFor is how long a missing file, or the copy of a truncated one, is looked for. A scan is no snapshot, and
 	// can miss a file that is renamed under it.
 	searchFor = 3 * time.Second
-	// A missing file is remembered in case it comes back: for longer if its disk may only be unmounted.
+	// A missing file is remembered in case it comes back, and for longer if its disk may only be unmounted.
 	forgetGone, forgetUnmounted = time.Hour, 7 * 24 * time.Hour
 )
 
-// A scan is one pass over all that the patterns select, and over the known files that they no longer do.
+// A scan is one pass over all files that the patterns select, and over the known files that they no longer select.
 type scan struct {
 	*follower
-	finding
-	listings
+	globResult
+	dirCache
 	start time.Time
 
 	byNumber  map[uint64][]*file
-	byName    map[string][]match // under both the whole path and its last part, if there are strangers
+	byName    map[string][]match // the matches by whole path and by base name; built only if there are unknown files
 	matched   map[*file]bool
 	fromStart map[string]bool // names to which StartAtEnd does not apply
 
-	// Strangers are the files to be read that are not known yet.
-	strangers  []match
-	strangerAt map[string]match // by their paths
-	copies     map[inode]int64  // how many of their bytes repeat another file
-	copiedFrom map[inode]*file  // the logs that have got the bytes of some again: see separate
-	postponed  map[inode]bool   // those that may yet become the successor of
-	awaited    map[*file]bool   // one of these
+	// These describe the files that should be read, but are not known yet.
+	unknown    []match
+	unknownAt  map[string]match // by their paths
+	copies     map[inode]int64  // how many leading bytes repeat another file
+	copiedFrom map[inode]*file  // the log that has been given the same bytes again: see splitFromCopy
+	postponed  map[inode]bool   // not admitted, since each may still become the successor of a known file
+	awaited    map[*file]bool   // the known files that may still get such a successor
 
 	searched map[scheme]time.Time // see findBySchemes
 	restored map[inode]bool       // see findRestored
@@ -48,9 +48,9 @@ type scan struct {
 
 func (r *follower) scan() {
 	c := scan{
-		follower: r, start: r.now(), finding: r.patterns.find(),
+		follower: r, start: r.now(), globResult: r.patterns.find(),
 		byNumber: map[uint64][]*file{}, matched: make(map[*file]bool, len(r.files)),
-		listings: newListings(), fromStart: map[string]bool{}, strangerAt: map[string]match{},
+		dirCache: newDirCache(), fromStart: map[string]bool{}, unknownAt: map[string]match{},
 		copies: map[inode]int64{}, postponed: map[inode]bool{}, awaited: map[*file]bool{}, catalogs: map[string]*catalog{},
 	}
 	r.scanGap = 4 * r.now().Sub(c.start)
@@ -65,46 +65,46 @@ func (r *follower) scan() {
 		r.dirty, r.mustSave = true, true // even with no files, so that the next run is not a first one
 	}
 
-	var strangers []match
+	var unknown []match
 	for _, m := range c.matches {
 		switch {
 		case c.recognise(m):
 		case m.info.Size() == 0:
 			r.empty[realPath(m.name)] = m.name
 		default:
-			strangers = append(strangers, m)
+			unknown = append(unknown, m)
 		}
 	}
 	for _, f := range r.files {
-		if !c.matched[f] && !f.Buried {
-			c.pursue(f)
+		if !c.matched[f] && !f.Gone {
+			c.findUnmatched(f)
 		}
 	}
-	c.strangers = append(c.findRotated(strangers), strangers...)
-	for _, m := range c.strangers {
-		c.strangerAt[realPath(m.name)] = m
+	c.unknown = append(c.findRotated(unknown), unknown...)
+	for _, m := range c.unknown {
+		c.unknownAt[realPath(m.name)] = m
 	}
-	// The order of these three steps is what keeps a copy from being read as a new file: see holdBackCopies.
-	strangers = c.holdBackCopies(slices.DeleteFunc(slices.Clone(c.strangers), c.isOldArchive))
+	// The order of these three steps keeps a copy from being read as a new file: see holdBackCopies.
+	unknown = c.holdBackCopies(slices.DeleteFunc(slices.Clone(c.unknown), c.isOldArchive))
 	c.adoptSuccessors()
 	r.mustScan = r.mustScan || c.hasNewScheme()
-	for _, m := range strangers {
+	for _, m := range unknown {
 		c.admit(m)
 	}
-	if c.stopped() { // files that are missing have not been searched for to the end
+	if c.stopped() { // the search for the missing files is incomplete, so none may be given up
 		return
 	}
 
 	for _, f := range r.files {
-		c.giveUpOn(f)
+		c.expireMissing(f)
 		if f.readable() {
-			c.finding.folders[filepath.Dir(f.Path)] = true
+			c.globResult.folders[filepath.Dir(f.Path)] = true
 		}
 	}
 	for path := range r.empty {
-		c.finding.folders[filepath.Dir(path)] = true
+		c.globResult.folders[filepath.Dir(path)] = true
 	}
-	r.folders, r.found = c.finding.folders, c.problems
+	r.folders, r.found = c.globResult.folders, c.problems
 	r.firstRun, r.flume, r.scanned = false, nil, r.now()
 }
 
@@ -112,8 +112,8 @@ func (r *follower) scan() {
 func (c *scan) owner(m match) *file {
 	id := inodeOf(m.info)
 	for _, f := range c.byNumber[id.number] {
-		// Devices can be numbered anew when a host restarts, so the same folder will do in place of the same device.
-		if f.Inode == id.number && !f.Truncated && !f.Buried && (f.Device == id.device ||
+		// Device numbers can change when a host restarts, so the same folder is accepted in place of the same device.
+		if f.Inode == id.number && !f.Truncated && !f.Gone && (f.Device == id.device ||
 			f.handle == nil && !c.matched[f] && filepath.Dir(f.Path) == filepath.Dir(realPath(m.name))) {
 			return f
 		}
@@ -121,15 +121,15 @@ func (c *scan) owner(m match) *file {
 	return nil
 }
 
-// recognise reports whether m is a known file, and brings that up to date.
+// recognise reports whether m is a known file, and updates that file if so.
 func (c *scan) recognise(m match) bool {
 	f := c.owner(m)
-	if f == nil || c.matched[f] { // under another name
+	if f == nil || c.matched[f] { // a known file can be matched under several names
 		return f != nil
 	}
 	if f.Name != m.name || !f.readable() || f.err != nil || !f.looksLike(m.info) || c.scanned.IsZero() {
-		c.visit(f, realPath(m.name))
-		if f.Truncated || f.Buried {
+		c.refreshAt(f, realPath(m.name))
+		if f.Truncated || f.Gone {
 			return false
 		}
 	}
@@ -142,18 +142,19 @@ func (c *scan) recognise(m match) bool {
 	return true
 }
 
-// visit looks at f, whose inode has been found at path.
-func (c *scan) visit(f *file, path string) {
+// refreshAt refreshes f, whose inode has been found at path.
+func (c *scan) refreshAt(f *file, path string) {
 	before, rotated := f.Path, !f.Unmatched.IsZero() && f.Unmatched.Before(c.start)
 	f.Path, f.missing, c.dirty = path, time.Time{}, c.dirty || before != path
 	c.refresh(f)
 	if f.Truncated {
-		// Either it was truncated, and a copy has a name like the one that it had, or its inode has been used again. An
-		// old file that is long out of the patterns must not take a later file of the same text for its copy.
+		// Either the file was truncated, and its copy is named after its previous path, or its inode has been reused.
+		// In the second case, a file that was rotated long ago must not adopt a later file with the same text as its
+		// copy.
 		f.Path, f.reused = before, rotated && before != path
 		return
 	}
-	f.regain()
+	f.clearLoss()
 	if before != path {
 		f.noteRotation()
 		f.relocated = c.start
@@ -161,12 +162,12 @@ func (c *scan) visit(f *file, path string) {
 	}
 }
 
-// pursue follows a file that no pattern has matched, as after a rotation.
-func (c *scan) pursue(f *file) {
+// findUnmatched looks for a known file that no pattern has matched, as happens after a rotation.
+func (c *scan) findUnmatched(f *file) {
 	if f.Unmatched.IsZero() {
 		f.Unmatched, c.dirty = c.start.UTC(), true
 	}
-	if (f.Truncated || f.Lost) && f.missing.IsZero() { // in an earlier run
+	if (f.Truncated || f.Lost) && f.missing.IsZero() { // the flag was set in an earlier run
 		f.missing = c.start
 	}
 	if f.Truncated || f.ignored || f.Lost || !f.deleted.IsZero() {
@@ -174,16 +175,16 @@ func (c *scan) pursue(f *file) {
 	}
 	if info, err := os.Lstat(f.Path); err == nil && inodeOf(info).number == f.Inode {
 		if !f.looksLike(info) || !f.readable() {
-			c.visit(f, f.Path)
+			c.refreshAt(f, f.Path)
 		}
 	} else if err != nil && !isAbsent(err) {
 		f.err = err
 	} else if f.handle != nil && c.isUnlinked(f) { // there is nothing to search for
 		return
 	} else if m, found := c.findInode(f.Inode, c.nearby(filepath.Dir(f.Path), true)...); found {
-		c.visit(f, m.name)
+		c.refreshAt(f, m.name)
 	} else if f.handle == nil {
-		c.judge(f, errMoved)
+		c.noteResult(f, errMoved)
 	}
 }
 
@@ -193,47 +194,47 @@ func (c *scan) isUnlinked(f *file) bool {
 	return !f.deleted.IsZero()
 }
 
-// giveUpOn ends the search for a missing file when that has lasted long enough, and later forgets the file.
-func (c *scan) giveUpOn(f *file) {
+// expireMissing ends the search for a missing file once that has lasted long enough, and later marks the file gone.
+func (c *scan) expireMissing(f *file) {
 	if f.Lost && c.scanned.IsZero() && !c.resumed {
-		c.lose(f, Range{f.Offset, f.Content.Size}, "it was gone, and the last run ended before all its records were acked")
+		c.recordLoss(f, Range{f.Offset, f.Content.Size}, "it was gone, and the last run ended before all its records were acked")
 	}
 	away := c.start.Sub(f.Unmatched)
 	switch {
-	case f.Buried:
+	case f.Gone:
 	case c.awaited[f]:
 		c.mustScan = c.mustScan || !f.delaying
 	case !f.deleted.IsZero() && f.handle != nil:
 		if f.finished() && c.isAbandoned(f) {
-			c.bury(f, "")
+			c.markGone(f, "")
 		}
 	case f.Unmatched.IsZero() && f.missing.IsZero():
 	case f.missing.IsZero():
 		if min(away, c.start.Sub(f.Modified)) > forgetUnmounted && (f.finished() || f.ignored) && f.handle == nil {
-			c.retire(f)
+			c.forgetRotated(f)
 		}
 	case !f.Lost && c.start.Sub(f.missing) < searchFor && (!c.cfg.StopAtEnd || !f.finished() || f.missing.After(c.start)):
 		c.mustScan = true
 	case f.reused:
 		c.reportGap(f)
-		c.bury(f, "it was deleted")
+		c.markGone(f, "it was deleted")
 	case f.Truncated:
 		c.reportGap(f)
-		c.bury(f, "it was truncated, and no copy was found")
+		c.markGone(f, "it was truncated, and no copy was found")
 	default:
 		c.reportGap(f)
-		c.giveUp(f, "it was deleted, or moved to another folder")
+		c.markLost(f, "it was deleted, or moved to another folder")
 		if f.Unmatched.IsZero() || away <= forgetGone {
 			return
 		}
 		folder, err := os.Stat(filepath.Dir(f.Path))
 		if away > forgetUnmounted || err == nil && inodeOf(folder).device == f.Device {
-			c.bury(f, "")
+			c.markGone(f, "")
 		}
 	}
 }
 
-// admit makes a new file of m, unless it has become known since it was matched.
+// admit starts to follow m as a new file, unless m has become known since it was matched.
 func (c *scan) admit(m match) {
 	if m.selected() && c.recognise(m) || !m.selected() && c.owner(m) != nil || c.postponed[inodeOf(m.info)] {
 		return
@@ -256,7 +257,7 @@ func (c *scan) admit(m match) {
 		c.empty[realPath(m.name)] = cmp.Or(m.rotatedFrom, m.name)
 		return
 	}
-	if c.isClaimed(in) || c.separate(in) {
+	if c.isClaimed(in) || c.splitFromCopy(in) {
 		return
 	}
 	repeats, checksums := c.findRepeats(in)
@@ -278,29 +279,29 @@ func (c *scan) admit(m match) {
 	}
 }
 
-// register gives a candidate its origin, and takes over its descriptor.
+// register makes a known file with a new origin from a candidate, and takes over its descriptor.
 func (c *scan) register(in *candidate, offset int64) *file {
 	f := &file{live: !c.scanned.IsZero(), admitted: c.start}
 	f.Origin, f.Pattern, f.Name, f.Offset = max(1, rand.Uint64()), in.match.pattern, in.match.name, offset
 	f.Seen = c.start.UTC().Truncate(time.Second)
 	c.files = append(c.files, f)
 	if c.resumed {
-		c.enrol(f)
+		c.addPartition(f)
 	} else if c.afterState {
 		f.Start = new(offset) // for a return to the last checkpoint, which lacks the file
 	}
-	c.settleIn(f, in)
+	c.attach(f, in)
 	return f
 }
 
-// settleIn makes a candidate the place of f's bytes, and takes over its descriptor.
-func (c *scan) settleIn(f *file, in *candidate) {
+// attach makes f refer to the candidate's inode and content, and takes over its descriptor.
+func (c *scan) attach(f *file, in *candidate) {
 	id := inodeOf(in.info)
 	f.Path, f.Device, f.Inode = realPath(in.match.name), id.device, id.number
 	f.Content, f.Modified, f.changed = in.content, in.info.ModTime().UTC(), c.now()
-	f.Packed, f.Born = in.packedSize(in.info), born(in.file)
+	f.Packed, f.Born = in.packedSize(in.info), birthTime(in.file)
 	c.byNumber[id.number], c.dirty = append(c.byNumber[id.number], f), true
 	c.reindex(f)
 	in.attached = true
-	c.hold(f, in.opened)
+	c.hold(f, in.openFile)
 }

@@ -10,19 +10,20 @@ import (
 	"unicode/utf8"
 )
 
-// This file is about the names that a rotator has been seen to give. Once a followed file has turned up at some path,
-// the later files whose paths differ from that only in their numbers are its successors.
+// This file learns the naming scheme of a rotator. Once a followed file has been found at some path, later files whose
+// paths differ from that path only in their numbers count as later periods of the same log.
 
-// hole stands for a number in a scheme. No path has it.
-const hole = "\x00"
+// placeholder stands for a number in a scheme. No path can contain it.
+const placeholder = "\x00"
 
-func holeFor(place int) string { return hole + string(rune('A'+place)) }
+func placeholderFor(place int) string { return placeholder + string(rune('A'+place)) }
 
 // A scheme is how one log, or each of several that differ only in a number, is named when it is rotated.
 type scheme struct {
-	// path is where the file goes, less the extension of an archive. It has a hole for each number that may differ.
+	// path is where the file goes, without an archive's extension. It has a placeholder for each number that may vary.
 	path string
-	// name is the selected name of the log. A number that it passes on to path is the holeFor its place there.
+	// name is the selected name of the log. A number that also occurs in path is replaced by placeholderFor its index
+	// among the numbers of path.
 	name string
 }
 
@@ -44,7 +45,7 @@ func numbersIn(path string, from int) (numbers []number) {
 
 func (n number) text() string { return n.path[n.from:n.to] }
 
-// phrase returns the number with what leads up to it from the last word on, as "worker-1" or "app-2026-03".
+// phrase returns the number together with the text from the start of the last word, as in "worker-1" or "app-2026-03".
 func (n number) phrase() string {
 	part := n.path[strings.LastIndexByte(n.path[:n.from], '/')+1 : n.to]
 	word := part[:strings.LastIndexFunc(part, unicode.IsLetter)+1]
@@ -79,7 +80,7 @@ func (n number) namesWriter(counter number) bool {
 	return counter.startsDate() && !isDay
 }
 
-// sharedFolders returns the length of the folders that two paths start with.
+// sharedFolders returns the length of the folder prefix that two paths have in common.
 func sharedFolders(a, b string) (length int) {
 	for i := 0; i < min(len(a), len(b)) && a[i] == b[i]; i++ {
 		if a[i] == '/' {
@@ -89,8 +90,8 @@ func sharedFolders(a, b string) (length int) {
 	return length
 }
 
-// schemeOf returns the scheme by which the log of that name, which is written at home, has come to be at path.
-// If the name is a link, then the file was written at path, among files that may be those of other programs.
+// schemeOf infers the scheme by which the named log, which is written at home, was rotated to path. If link is set, the
+// name is a link and the file was written at path, where its neighbours may belong to other programs.
 func schemeOf(name, home, path string, link bool) (s scheme, ok bool) {
 	path = plainName(path)
 	numbers := numbersIn(path, sharedFolders(home, path))
@@ -112,17 +113,17 @@ func schemeOf(name, home, path string, link bool) (s scheme, ok bool) {
 	})
 	s = scheme{path, name}
 	for _, n := range slices.Backward(numbers) {
-		s.path = s.path[:n.from] + hole + s.path[n.to:]
+		s.path = s.path[:n.from] + placeholder + s.path[n.to:]
 	}
 	for _, o := range slices.Backward(own) {
 		if i := o.placeAmong(numbers); i >= 0 {
-			s.name = s.name[:o.from] + holeFor(i) + s.name[o.to:]
+			s.name = s.name[:o.from] + placeholderFor(i) + s.name[o.to:]
 		}
 	}
 	return s, len(numbers) > 0
 }
 
-// placeAmong returns which of the numbers in a rotated file's path comes from n, in the name of its log, or -1.
+// placeAmong returns the index of the number in a rotated file's path that corresponds to n in the log's name, or -1.
 func (n number) placeAmong(numbers []number) int {
 	place := -1
 	for i, other := range slices.Backward(numbers) {
@@ -136,10 +137,10 @@ func (n number) placeAmong(numbers []number) int {
 	return place
 }
 
-// fill returns the numbers that make form into text, if there are such.
+// fill returns the numbers that turn form into text when they replace its placeholders. ok is false if there are none.
 func fill(form, text string) (numbers []string, ok bool) {
 	for {
-		literal, rest, more := strings.Cut(form, hole)
+		literal, rest, more := strings.Cut(form, placeholder)
 		if text, ok = strings.CutPrefix(text, literal); !ok || !more {
 			return numbers, ok && text == ""
 		}
@@ -156,12 +157,13 @@ func (s scheme) logOf(path string) string {
 	numbers, _ := fill(s.path, plainName(path))
 	name := s.name
 	for i, n := range numbers {
-		name = strings.ReplaceAll(name, holeFor(i), n)
+		name = strings.ReplaceAll(name, placeholderFor(i), n)
 	}
 	return name
 }
 
-// schemes returns those that the known and the forgotten files show, each with the last write to the earliest of these.
+// schemes returns the schemes that the known and the forgotten files show. Each maps to the modification time of the
+// oldest file that shows it.
 func (c *scan) schemes() map[scheme]time.Time {
 	schemes := map[scheme]time.Time{}
 	learn := func(p *position) {
@@ -193,7 +195,7 @@ func (c *scan) schemes() map[scheme]time.Time {
 
 // filesOf returns the files that fit a scheme, as rotated forms of selected logs.
 func (c *scan) filesOf(s scheme) (files []match) {
-	start := strings.LastIndexByte(s.path[:strings.Index(s.path, hole)], '/')
+	start := strings.LastIndexByte(s.path[:strings.Index(s.path, placeholder)], '/')
 	folders, parts := []string{s.path[:start+1]}, strings.Split(s.path[start+1:], "/")
 	for _, part := range parts[:len(parts)-1] {
 		var below []string

@@ -8,20 +8,21 @@ import (
 	"time"
 )
 
-// A spout hands out what its follower reads. Four goroutines are involved, and they share no lock but the watcher's:
+// A spout emits what its follower reads. Four goroutines are involved, and the only lock on their path is the
+// watcher's:
 //
-//   - The follower's does all the I/O. It keeps looking under back-pressure, when Next is not called, so that it sees
-//     each rotation and holds each file open before that can be deleted.
-//   - The watcher's gathers the system's announcements.
-//   - The one that calls Next takes a batch at a time from the follower.
-//   - The one that calls Ack sets a flag or an offset, which the follower reads at its next look. It also calls CaughtUp,
-//     which reads what the follower has published.
+//   - The follower does all the I/O. It keeps polling under back-pressure, when Next is not called, so that it sees
+//     each rotation and opens each file before the file can be deleted.
+//   - The watcher collects the file system's events.
+//   - The caller of Next takes one batch at a time from the follower.
+//   - The caller of Ack sets a flag or an offset, which the follower reads at its next poll. It also calls CaughtUp,
+//     which reads the partitionList that the follower has published.
 type spout struct {
 	follower *follower
 	batches  chan batch    // closed at the end, with StopAtEnd
-	spare    chan []Record // the memory of the two batches, on its way back
+	spare    chan []Record // returns the memory of the two batches to the follower
 	stop     chan struct{}
-	start    func() // sets the follower going, which must wait until it is known whether there is a Resume
+	start    func() // starts the follower, which must wait until it is known whether Resume is called
 	running  sync.WaitGroup
 
 	// These belong to Next.
@@ -52,7 +53,7 @@ func (s *spout) follow() {
 
 	var (
 		ready  batch
-		more   bool // a turn may give records
+		more   bool // readNext may return records
 		always = make(chan struct{})
 	)
 	close(always)
@@ -81,22 +82,22 @@ func (s *spout) follow() {
 				default:
 				}
 			}
-			ready, more = r.turn(ready.lines)
+			ready, more = r.readNext(ready.lines)
 		case <-w.wake:
-			timer.Reset(r.nextLook(true).Sub(r.now()))
+			timer.Reset(r.nextPoll(true).Sub(r.now()))
 		case <-timer.C:
 			scanned := r.scanned
-			r.look(w.take())
+			r.poll(w.take())
 			if !r.scanned.Equal(scanned) {
 				w.watch(r.folders)
 			}
 			more = true
-			timer.Reset(r.nextLook(false).Sub(r.now()))
+			timer.Reset(r.nextPoll(false).Sub(r.now()))
 		}
 	}
 }
 
-// Resume has the spout take part in checkpoints: see topology.Resumer.
+// Resume makes the spout take part in checkpoints: see topology.Resumer.
 func (s *spout) Resume(_ context.Context, saved map[string]int64) (map[string]int64, error) {
 	own, err := s.follower.resume(saved)
 	if err == nil {
@@ -128,7 +129,7 @@ func (s *spout) NextBatch(ctx context.Context, records []Record, receipts []Rece
 	}
 	s.taken += n
 	if p := s.current.partition; p != nil && s.taken == len(s.current.lines) {
-		p.given.Store(records[n-1].End)
+		p.emitted.Store(records[n-1].End)
 	}
 	return n, nil
 }
@@ -170,7 +171,7 @@ func (s *spout) Ack(r Receipt) {
 	}
 }
 
-// Close saves the positions and lets another spout take them.
+// Close saves and unlocks the positions.
 func (s *spout) Close() error {
 	close(s.stop)
 	s.running.Wait()

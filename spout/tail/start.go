@@ -11,7 +11,7 @@ import (
 	"slices"
 )
 
-// This file is about where reading starts on the first run: where Flume stopped, or at the files' ends.
+// This file decides where reading starts on the first run: where Flume stopped, or at the ends of the files.
 
 // A flumePosition is an entry in the position file of Flume's TAILDIR source.
 type flumePosition struct {
@@ -48,7 +48,7 @@ func decodeFlumePositions(data []byte) (positions []flumePosition, err error) {
 	return positions, nil
 }
 
-// importFlume takes on the files that Flume was reading, even those that have been renamed within their folders since.
+// importFlume registers the files that Flume was reading, even if they have since been renamed within their folders.
 func (c *scan) importFlume(positions []flumePosition) {
 	selected := map[uint64]match{} // by inode number
 	for _, m := range slices.Backward(c.matches) {
@@ -63,19 +63,19 @@ func (c *scan) importFlume(positions []flumePosition) {
 		} else if m.pattern = c.patterns.selecting(name); m.pattern == "" {
 			continue
 		}
-		// Whatever now has that name, if not Flume's file, came after it.
+		// Any other file that now has this name was created after Flume's file, and is read from its start.
 		c.fromStart[name] = true
 		if !found || c.owner(m) != nil {
 			continue
 		}
 		candidate, err := c.openCandidate(m)
-		if err != nil { // the scan meets it again
+		if err != nil { // admit will get the same error and report it
 			continue
 		} else if candidate.content.Size == 0 {
 			candidate.close()
 			continue
 		}
-		// Flume stops only at the end of a line. If that is not one, the file has been truncated or the inode reused.
+		// Flume stops only at a line end. If the offset is not one, the file was truncated or its inode was reused.
 		offset := *p.Pos
 		if start, err := c.lineStart(candidate, min(offset, candidate.content.Size)); err != nil || start != offset {
 			c.host.Logger().Warn("a file is not as Flume left it, and is read from its start", "path", m.name, "pos", offset)
@@ -89,7 +89,7 @@ func (c *scan) importFlume(positions []flumePosition) {
 	}
 }
 
-// lineStart returns where the line starts that is in progress at end. If that is far back, it returns end.
+// lineStart returns the start of the line that contains the offset end. If that is over a chunk back, it returns end.
 func (c *scan) lineStart(in *candidate, end int64) (int64, error) {
 	from := max(0, end-chunkBytes) &^ 1 // UTF-16 is read in pairs
 	data := make([]byte, end-from)

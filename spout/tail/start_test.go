@@ -37,7 +37,7 @@ func (r *rig) flumeLeft(positions map[string]int) {
 	r.must(os.WriteFile(r.cfg.FlumePositionsFile, []byte("["+strings.Join(entries, ",")+"]"), 0o600))
 }
 
-func TestItGoesOnWhereFlumeStopped(t *testing.T) {
+func TestItContinuesWhereFlumeStopped(t *testing.T) {
 	for pos, want := range map[int][]string{
 		0: {"1", "2"}, 2: {"2"}, 4: nil,
 		3: {"1", "2"}, 6: {"1", "2"}, // not at a line's end: the file has been truncated

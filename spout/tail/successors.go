@@ -7,20 +7,21 @@ import (
 	"time"
 )
 
-// This file is about a known file whose bytes turn up under another inode: in the copy that copytruncate made, in an
+// This file handles a known file whose bytes reappear under another inode: in the copy that copytruncate made, in an
 // archive, on another disk, or in a longer copy that has taken its name. That successor takes over the origin and the
-// position, so its records have the ids that they would have had.
+// position, so its records keep the ids that they would have had.
 
-// copyLead is how much older than its original's last write a copy can be.
+// copyLead is how much earlier than its original's modification time a copy's time can be.
 const copyLead = time.Minute
 
-// needsSuccessor reports whether f's inode no longer has its bytes, or will not once the follower lets go of it.
+// needsSuccessor reports whether f's inode no longer has its bytes, or will not once the follower closes it.
 func (f *file) needsSuccessor() bool {
-	return !f.Buried && !f.ignored && (f.Truncated || !f.missing.IsZero() || !f.deleted.IsZero())
+	return !f.Gone && !f.ignored && (f.Truncated || !f.missing.IsZero() || !f.deleted.IsZero())
 }
 
+// adoptSuccessors finds a successor for each file that needs one.
 func (c *scan) adoptSuccessors() {
-	// Periods can have the same text, so each file chooses the oldest copy that the files before it have left.
+	// Periods can have the same text, so the oldest file chooses first, and takes the oldest copy.
 	orphans := slices.DeleteFunc(slices.Clone(c.files), func(f *file) bool { return !f.needsSuccessor() })
 	slices.SortStableFunc(orphans, func(a, b *file) int { return a.Modified.Compare(b.Modified) })
 	for _, f := range orphans {
@@ -35,8 +36,9 @@ func (c *scan) adoptSuccessors() {
 	}
 }
 
-// isClaimed reports whether a file that is about to be admitted belongs to a known one after all. A scan is no snapshot:
-// the original may have been there at its start, or the copy may have been unfinished or under another name.
+// isClaimed reports whether a file that is about to be admitted belongs to a known file after all. A scan is not a
+// snapshot: the original may have existed when the scan began, or the copy may have been unfinished or differently
+// named.
 func (c *scan) isClaimed(in *candidate) bool {
 	m := in.match
 	if c.hasPlainTwin(m) {
@@ -51,7 +53,7 @@ func (c *scan) isClaimed(in *candidate) bool {
 		return false
 	}
 	for _, f := range c.possibleClaimants(in) {
-		if f.Buried || f.ignored || f.admitted.Equal(c.start) && in.archive == nil && !f.needsSuccessor() ||
+		if f.Gone || f.ignored || f.admitted.Equal(c.start) && in.archive == nil && !f.needsSuccessor() ||
 			!f.Content.sharesHead(in.head) || !f.sharesOriginal(m.name) {
 			continue
 		}
@@ -65,13 +67,14 @@ func (c *scan) isClaimed(in *candidate) bool {
 	return false
 }
 
-// mayBeCopiedIn reports whether m is new enough to be a copy of f, and is not what has taken its place.
+// mayBeCopiedIn reports whether m is new enough to be a copy of f, and is not the file that has replaced f.
 func (f *file) mayBeCopiedIn(m match) bool {
 	return m.info.Size() > 0 && f.Modified.Sub(m.info.ModTime()) <= copyLead &&
 		(isArchiveName(f.Path) || m.name != f.Path && m.name != f.Name)
 }
 
-// adoptCopy reports whether one of the files is a copy of f. It takes over at once unless f is still open and in use.
+// adoptCopy reports whether one of the files is a copy of f. The copy takes over at once, unless f is still being read
+// through an open handle. In that case the copy is postponed.
 func (c *scan) adoptCopy(f *file, files []match) bool {
 	in := c.findCopy(f, files)
 	if in == nil {
@@ -88,7 +91,7 @@ func (c *scan) adoptCopy(f *file, files []match) bool {
 	case f.handle == nil:
 	case in.archive == nil && c.hasWriter(f): // both files can still grow, so each needs its own origin
 		return false
-	case in.archive != nil && !c.isAbandoned(f), !whole && f.left() > 0:
+	case in.archive != nil && !c.isAbandoned(f), !whole && f.unreadBytes() > 0:
 		c.postponed[inodeOf(in.info)] = true
 		return true
 	}
@@ -108,27 +111,29 @@ func (c *scan) isAbandoned(f *file) bool {
 	return c.start.Sub(f.changed) >= lineWait && !c.hasWriter(f)
 }
 
+// adopt makes the candidate the successor of f, which keeps its origin and its offset.
 func (c *scan) adopt(f *file, in *candidate) {
 	if unread := c.owner(in.match); unread != nil {
-		c.bury(unread, "")
+		c.markGone(unread, "")
 	}
-	f.regain()
-	c.lose(f, Range{max(in.content.Size, f.read()), f.Content.Size}, "it was written to after it had been copied")
+	f.clearLoss()
+	c.recordLoss(f, Range{max(in.content.Size, f.read()), f.Content.Size}, "it was written to after it had been copied")
 	if in.match.selected() {
 		f.Name, f.Unmatched, c.matched[f] = in.match.name, time.Time{}, true
 	}
 	f.Truncated, f.reused, f.copied, f.err = false, false, false, nil
 	f.missing, f.deleted, f.relocated = time.Time{}, time.Time{}, c.start
-	delete(c.suspects, inodeOf(in.info))
+	delete(c.pendingCopies, inodeOf(in.info))
 	c.release(f)
-	c.settleIn(f, in)
+	c.attach(f, in)
 	if in.archive != nil { // nobody edits an archive
 		c.dropChecksums(f)
 	}
 }
 
-// findCopy prefers a copy that has all that f is known to have had. Of several it takes the oldest, since the others
-// are of later rotations. A shorter one will do, as f may have been seen after it was copied.
+// findCopy returns the best copy of f among the files, or nil. It prefers a copy that has all of f's known bytes, and
+// among those the oldest, since the others come from later rotations. A shorter copy is accepted, because f may have
+// grown after it was copied.
 func (c *scan) findCopy(f *file, files []match) (best *candidate) {
 	truncated := f.Truncated && !f.reused
 	for _, m := range files {
@@ -144,7 +149,7 @@ func (c *scan) findCopy(f *file, files []match) (best *candidate) {
 			in.close()
 			continue
 		}
-		// A short log can have the same text day after day, so more than the text has to speak for a copy.
+		// A short log can have the same text day after day, so equal text alone does not prove a copy.
 		expected := f.sharesOriginal(m.name) && in.archive != nil || truncated && f.isNamedAfter(m.name)
 		whole := in.startsWith(f.Content) && (expected || f.Content.distinctive() || f.Modified.Equal(in.info.ModTime()))
 		shorter := expected && in.content.Size > 0 && f.Content.grewFrom(in.content)
@@ -174,25 +179,25 @@ func (c *scan) possibleCopies(f *file) (possible, backups []match) {
 			if other := c.owner(m); other != nil && (other == f || !other.onlyRepeats() || !f.Truncated) {
 				continue
 			}
-			if _, repeats := c.suspects[inodeOf(m.info)]; repeats && f.Content.distinctive() && c.strangerAt[f.Path].info != nil {
+			if _, repeats := c.pendingCopies[inodeOf(m.info)]; repeats && f.Content.distinctive() && c.unknownAt[f.Path].info != nil {
 				continue // it is a copy of the replacement
 			}
 			switch related := f.sharesOriginal(m.name); {
 			case related && isBackupName(m.name):
 				backups = append(backups, m)
 			case related || anyArchive && isArchiveName(m.name) && f.Content.sharesHead(c.headOf(m)):
-				// The plain file comes first, unless that is a new log in f's place.
+				// Prefer the plain file to its archive, unless the plain file is a new log at f's path.
 				if realPath(plainName(m.name)) == f.Path || !c.hasPlainTwin(m) {
 					possible = append(possible, m)
 				}
 			}
 		}
 	}
-	consider(c.alike(f, "", !f.Lost), !f.Lost)
-	if !f.Lost { // or else it has been searched for
+	consider(c.similarFiles(f, "", !f.Lost), !f.Lost)
+	if !f.Lost { // the folders of a lost file have already been searched
 		for i, folder := range c.nearby(filepath.Dir(f.Path), true) {
 			if i == 0 || !c.has(folder, filepath.Base(f.Name)) {
-				consider(c.alike(f, folder, i == 0), i == 0)
+				consider(c.similarFiles(f, folder, i == 0), i == 0)
 			}
 		}
 	}
@@ -204,7 +209,7 @@ func (c *scan) possibleCopies(f *file) (possible, backups []match) {
 // adoptReplacement continues f in the file that is now at its path, if that file starts with all the bytes of f, and
 // reports whether it did. That is how rsync and many editors save a file.
 func (c *scan) adoptReplacement(f *file) bool {
-	m, ok := c.strangerAt[f.Path]
+	m, ok := c.unknownAt[f.Path]
 	if !ok || c.owner(m) != nil {
 		return false
 	}
@@ -230,7 +235,7 @@ func (c *scan) adoptReplacement(f *file) bool {
 		// The file repeats the start of f, as it does while cp or scp writes a longer copy over an old one.
 		// Postpone it for as long as it grows.
 		if f.rewrite.size != in.content.Size {
-			f.rewrite = suspect{size: in.content.Size, since: c.start}
+			f.rewrite = pendingCopy{size: in.content.Size, since: c.start}
 		}
 		if c.start.Sub(f.rewrite.since) < searchFor {
 			c.postponed[inodeOf(in.info)], c.awaited[f], c.mustScan = true, true, true

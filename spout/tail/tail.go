@@ -1,9 +1,9 @@
 // Package tail is a spout that follows log files through rotation and restarts, and emits their records: lines, or
 // groups of lines such as a stack trace.
 //
-// A record is known by its file's origin and its offset. The origin is a number that the spout gives to a file once,
-// and makes durable before it emits anything of it. A record that is read again, after a crash, is the same in every
-// field, so a sink that builds its ids from them stores each record exactly once.
+// A record is identified by its file's origin and its offset. The origin is a number that the spout assigns to a file
+// once, and makes durable before it emits any of the file's records. A record that is read again after a crash is the
+// same in every field, so a sink that builds its ids from origin and offset stores each record exactly once.
 //
 // A file keeps its origin when it is renamed, even to a name that no pattern matches. When it is compressed, replaced
 // by a longer copy of itself, or copied and truncated, the archive or the copy takes over the origin. Offsets count
@@ -44,7 +44,7 @@ type Config struct {
 	// A pattern that matches nothing, and a file or folder that cannot be read, are shown as problems.
 	Paths []string
 	// Exclude are patterns for files to leave out. One with no slash, such as *.gz, is matched against a file's name.
-	// To exclude archives keeps old ones out. The archive of a file that is read is read all the same.
+	// Excluding archives keeps old ones out, but the archive of a file that is being read is still read.
 	Exclude []string
 
 	// Encoding is a name from the WHATWG Encoding Standard, such as gbk or utf-16le. The default is UTF-8.
@@ -62,27 +62,27 @@ type Config struct {
 	// A line with no newline waits until it ends, or until its file is rotated, deleted or closed.
 	Wait time.Duration
 
-	// StartAtEnd passes over what the files hold when the spout runs for the first time. Files that appear later, even
-	// while it is stopped, are read from their beginnings.
+	// StartAtEnd skips what the files hold when the spout runs for the first time. Files that appear later, even while
+	// the spout is stopped, are read from their beginnings.
 	StartAtEnd bool
 	// FlumePositionsFile names the position file of Flume's TAILDIR source. When the spout runs for the first time, it
-	// goes on in each file from where Flume stopped.
+	// continues each file from where Flume stopped.
 	FlumePositionsFile string
 	// StopAtEnd ends the spout at the files' present ends, and makes a file that cannot be read the run's error.
 	StopAtEnd bool
 
-	// Poll is the period of the search for changes that the system does not announce, as on NFS. The default is 5 s.
+	// Poll is the interval between scans for changes that raise no event, as on NFS. The default is 5 s.
 	Poll time.Duration
 	// KeepDeleted is how long a deleted file is held open, and so keeps its disk space, while back-pressure keeps the
 	// spout from reading the rest of it. By default it is given up only after an hour, and only if its disk is short of
 	// space.
 	KeepDeleted time.Duration
 
-	// Handover, if set, has the spout go on from the positions of one that read its files before.
+	// Handover, if set, makes the spout continue from the positions of a spout that read its files before.
 	Handover *Handover
 }
 
-// Record is one record of a file. Blank lines between records are passed over, and so are NULs before a line.
+// Record is one record of a file. Blank lines between records are skipped, and so are NULs before a line.
 type Record struct {
 	// Text is the record in UTF-8, with LF between its lines and none at its end. Bytes that are invalid in the encoding
 	// become U+FFFD.
@@ -92,27 +92,28 @@ type Record struct {
 	// Cut reports that this is a part of a record that was cut, at the limit or within a line. Such parts keep the line
 	// ends between them, so they are joined with nothing.
 	Cut bool
-	// Start is the Offset of the record's first part. A record has later parts if it is cut, or goes on after a pause.
+	// Start is the Offset of the record's first part. A record has later parts if it is cut, or continues after a
+	// pause.
 	Start int64
 	// FirstLine is set in a later part. It is the record's first line with an LF, or the first 4 KiB of that line.
 	FirstLine string
 	// Header is what the [Framer] gave for the record, such as the names of its columns.
 	Header string
 
-	// Origin stands for the file, and differs between files, also across hosts.
+	// Origin identifies the file. It differs between files, also across hosts.
 	Origin uint64
 	// Offset is the number of bytes before the record.
 	Offset int64
 	// End is the offset after the record's last line. Reading from there gives just the records that follow.
 	End int64
-	// Number is that of the record's first line, from 1. Only [Records] sets it.
+	// Number is the line number of the record's first line, from 1. Only [Records] and [File.Records] set it.
 	Number int
 
 	// Pattern is the first of Config.Paths that matched the file. Rotation does not change it.
 	Pattern string
 	// Path is the absolute path under which the file had last been matched when the record was first seen.
 	Path string
-	// Time is when the file had last been written, as of when the record was first seen. The record is no newer.
+	// Time is the file's modification time when the spout first saw the record. The record is no newer than that.
 	Time time.Time
 	// Size is the file's length at that time.
 	Size int64
@@ -135,7 +136,7 @@ func (c Config) Validate() error {
 	return err
 }
 
-// Check reports each pattern that matches no file, and all that cannot be read.
+// Check reports each pattern that matches no file, and each file or folder that cannot be read.
 func Check(ctx context.Context, cfg Config) error {
 	if err := cfg.Validate(); err != nil {
 		return err
@@ -161,7 +162,7 @@ func Check(ctx context.Context, cfg Config) error {
 	return found.problems.join()
 }
 
-// problems holds what is wrong, by the pattern, the path or the other subject that it concerns.
+// problems maps a subject, such as a pattern or a path, to what is wrong with it.
 type problems map[string]error
 
 func (p problems) join() error {

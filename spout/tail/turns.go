@@ -2,11 +2,11 @@ package tail
 
 import "errors"
 
-// This file is about reading. Files take turns of one chunk each, within the stretches that a look has noted.
+// This file reads the files, one chunk at a time in round-robin order, within the segments that a poll has saved.
 
-// turn appends to lines what the next file's next chunk completes, which may be nothing. It returns false if no file
-// has anything to read until the next look.
-func (r *follower) turn(lines []Record) (b batch, ok bool) {
+// readNext reads one chunk of the next file in the queue, and appends the records that it completes, if any, to lines.
+// It returns false if no file has anything to read until the next poll.
+func (r *follower) readNext(lines []Record) (b batch, ok bool) {
 	switch {
 	case r.mustSave:
 		return b, false
@@ -29,11 +29,11 @@ func (r *follower) turn(lines []Record) (b batch, ok bool) {
 	if !f.readable() {
 		return batch{lines: lines}, true
 	}
-	err := r.using(f, func(o *opened) (err error) {
+	err := r.withOpen(f, func(o *openFile) (err error) {
 		lines, err = r.read(f, o, lines)
 		return err
 	})
-	r.judge(f, err)
+	r.noteResult(f, err)
 	if err == nil && f.unread() {
 		f.queued, r.queue = true, append(r.queue, f)
 	}
@@ -45,7 +45,7 @@ func (r *follower) turn(lines []Record) (b batch, ok bool) {
 	return b, true
 }
 
-// unpackNext gives the next archive its turns, once the present one needs no more.
+// unpackNext queues the next archive once the current one has left the queue.
 func (r *follower) unpackNext() {
 	f := r.unpacking
 	if f == nil || f.queued {
@@ -64,9 +64,10 @@ func (r *follower) unpackNext() {
 	}
 }
 
-func (r *follower) read(f *file, o *opened, lines []Record) ([]Record, error) {
-	st := f.Stretches[f.next]
-	// A copy can be shorter than a stretch. It lacks what was written between the copying and the truncation.
+// read reads the next chunk of f's current segment, and appends the records that it completes to lines.
+func (r *follower) read(f *file, o *openFile, lines []Record) ([]Record, error) {
+	st := f.Segments[f.next]
+	// A copy can be shorter than a segment. It lacks what was written between the copying and the truncation.
 	end := min(st.End, f.Content.Size)
 	chunk := r.chunk[:min(max(0, end-f.read()), chunkBytes)]
 	_, readErr := o.ReadAt(chunk, f.read())
@@ -74,7 +75,7 @@ func (r *follower) read(f *file, o *opened, lines []Record) ([]Record, error) {
 	if s == nil && readErr == nil {
 		s, f.fromWindows, readErr = r.dialect.splitFile(o, f.Offset)
 	}
-	// To check after reading shows that the bytes came from this file, and not from what has replaced it.
+	// Verifying after the read proves that the bytes came from this file, and not from a replacement.
 	if err := f.verify(o); err != nil || readErr != nil {
 		return lines, errors.Join(err, readErr)
 	}
@@ -85,7 +86,7 @@ func (r *follower) read(f *file, o *opened, lines []Record) ([]Record, error) {
 	if s.offset >= end {
 		if st.Closed || end < st.End {
 			lines = s.flush(lines)
-			r.lose(f, Range{s.offset, st.End}, "it was written to after it had been copied")
+			r.recordLoss(f, Range{s.offset, st.End}, "it was written to after it had been copied")
 			s.offset, s.start = st.End, st.End
 		} else if st.Paused {
 			lines = s.endRecordOnly(lines)
@@ -100,7 +101,7 @@ func (r *follower) countCut(lines []Record) {
 		if line := &lines[i]; line.Cut && line.Offset == line.Start {
 			r.host.Add(cutRecords, 1)
 			r.cut++
-			if r.cut&(r.cut-1) == 0 { // ever more rarely
+			if r.cut&(r.cut-1) == 0 { // log only at powers of two
 				r.host.Logger().Warn("a record is over the limit and comes in parts: raise the limit, or check what starts a record",
 					"path", line.Path, "offset", line.Offset, "cut_so_far", r.cut)
 			}

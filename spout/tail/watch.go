@@ -9,27 +9,27 @@ import (
 	"github.com/topo/topo/internal/base/wait"
 )
 
-// maxWritten is how many paths the news can name. Past it, everything is looked at.
+// maxWritten is how many written paths are collected between two polls. Any more cause a full scan.
 const maxWritten = 4096
 
-// news is what the system has announced since the last look. It only makes looks come sooner: whatever it misses, the
-// next scan finds.
-type news struct {
+// events sums up the file system's notifications since the last poll. They only make polls come sooner: the next scan
+// finds whatever they miss.
+type events struct {
 	written map[string]bool
-	moved   bool // a file has come or gone, or announcements were lost
+	moved   bool // a file has appeared or disappeared, or notifications were lost
 }
 
-// A watcher gathers the news of some folders, on a goroutine of its own.
+// A watcher collects the events of some folders, on its own goroutine.
 type watcher struct {
 	notify *fsnotify.Watcher // nil if nothing is watched
 	log    *slog.Logger
 	warned sync.Once
-	// wake gets a value when there is news after there was none.
+	// wake is signalled by the first event after a take.
 	wake    chan struct{}
 	running sync.WaitGroup
 
-	mu   sync.Mutex
-	news news
+	mu     sync.Mutex
+	events events
 }
 
 func (w *watcher) start() {
@@ -62,34 +62,34 @@ func (w *watcher) warn(err error) {
 func (w *watcher) add(event fsnotify.Event) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.news.written == nil {
-		w.news.written = map[string]bool{}
+	if w.events.written == nil {
+		w.events.written = map[string]bool{}
 		wait.Wake(w.wake)
 	}
-	if event.Op == fsnotify.Write && len(w.news.written) < maxWritten {
-		w.news.written[event.Name] = true
+	if event.Op == fsnotify.Write && len(w.events.written) < maxWritten {
+		w.events.written[event.Name] = true
 	} else {
-		w.news.moved = true
+		w.events.moved = true
 	}
 }
 
-// take returns the news, and starts afresh.
-func (w *watcher) take() news {
+// take returns the collected events, and clears them.
+func (w *watcher) take() events {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	taken := w.news
-	w.news = news{}
+	taken := w.events
+	w.events = events{}
 	return taken
 }
 
-// watch makes folders the ones that are watched. A new one is news, since it may have changed before it was watched.
+// watch sets the watched folders. A new folder causes a scan, since it may have changed before it was watched.
 func (w *watcher) watch(folders map[string]bool) {
 	if w.notify == nil {
 		return
 	}
 	wanted := map[string]bool{}
 	for folder := range folders {
-		wanted[realPath(folder)] = true // so that announcements name files by their real paths
+		wanted[realPath(folder)] = true // so that events name files by their real paths
 	}
 	for _, folder := range w.notify.WatchList() {
 		if !wanted[folder] {

@@ -28,7 +28,7 @@ func (r *follower) hasWriter(f *file) bool {
 	return false
 }
 
-// listWriters reads only links, since to look at the files themselves would hang on any file server that does.
+// listWriters reads only the links in /proc. A stat of the files themselves would hang if any file server is hung.
 func listWriters() map[string][]string {
 	byName := map[string][]string{}
 	descriptors, _ := filepath.Glob("/proc/[0-9]*/fd/*") // the pattern is valid

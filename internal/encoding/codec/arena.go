@@ -11,7 +11,7 @@ const chunkBytes = 1 << 10
 // An Arena supplies the memory of decoded values. Small strings and byte slices are cut from shared chunks, which are
 // never reused, so values stay valid for ever. The zero Arena is ready; it serves one goroutine at a time.
 type Arena struct {
-	chunk []byte // its length is the part given out
+	chunk []byte // its length is the part that has been handed out
 
 	// unclaimed is the part of the input that no length has yet counted on. Checking each length against the bytes
 	// that remain would not do: every level of a nested value could claim the same bytes again.

@@ -50,7 +50,7 @@ type Codec[T any] struct {
 	sizer sizer
 }
 
-// For returns the codec of T, or an error that names the part of T that cannot travel and how to mend it.
+// For returns the codec of T, or an error that names the part of T that cannot be encoded and how to fix it.
 func For[T any]() (*Codec[T], error) {
 	t, err := Describe(reflect.TypeFor[T]())
 	if err != nil {

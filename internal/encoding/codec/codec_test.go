@@ -139,7 +139,7 @@ func TestTypesThatCannotTravel(t *testing.T) {
 	}
 	for _, tc := range []struct {
 		err        error
-		path, mend string
+		path, fix string
 	}{
 		{refusal[order](), "order.Items[].Done has type chan int", "remove it"},
 		{refusal[struct{ F func() }](), ".F has type func()", "remove it"},
@@ -154,8 +154,8 @@ func TestTypesThatCannotTravel(t *testing.T) {
 		{refusal[struct{ Mu sync.Mutex }](), ".Mu.mu is unexported", "If it is not, leave it out"},
 		{refusal[*dynamicpb.Message](), "is unexported", "export it"},
 	} {
-		if tc.err == nil || !strings.Contains(tc.err.Error(), tc.path) || !strings.Contains(tc.err.Error(), tc.mend) {
-			t.Errorf("got %v, want an error with %q and %q", tc.err, tc.path, tc.mend)
+		if tc.err == nil || !strings.Contains(tc.err.Error(), tc.path) || !strings.Contains(tc.err.Error(), tc.fix) {
+			t.Errorf("got %v, want an error with %q and %q", tc.err, tc.path, tc.fix)
 		}
 	}
 	_, _, _ = priced{}.currency, secret{}.private, stamped{}.note

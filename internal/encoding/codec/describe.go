@@ -11,7 +11,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// A Kind is the way in which a type travels.
+// A Kind is the way in which a type is encoded.
 type Kind uint8
 
 // The kinds. A named type has the kind of its underlying type unless it marshals itself.
@@ -30,9 +30,9 @@ const (
 	Binary // a type that turns itself into bytes, by its binary, gob or text methods
 )
 
-// A Type describes a Go type that can travel. It is immutable. A recursive Go type gives a cyclic graph of Types.
+// A Type describes a Go type that can be encoded. It is immutable. A recursive Go type gives a cyclic graph of Types.
 //
-// The stored encoding works from the same description, so whatever can travel can also be stored.
+// Package stored works from the same description, so whatever can be sent between workers can also be stored.
 type Type struct {
 	Go     reflect.Type
 	Kind   Kind
@@ -57,7 +57,7 @@ type Field struct {
 	Type   *Type
 }
 
-// Describe returns the description of t, or an error that names the part of t that cannot travel.
+// Describe returns the description of t, or an error that names the part of t that cannot be encoded.
 func Describe(t reflect.Type) (*Type, error) {
 	d := describer{}
 	root, err := d.describe(t, t.String())
@@ -73,8 +73,8 @@ func Describe(t reflect.Type) (*Type, error) {
 // A describer holds the types met so far, some of them still incomplete.
 type describer map[reflect.Type]*Type
 
-// describe uses gob or text methods only for a type that cannot travel without them. Many types have such methods for
-// people or for JSON, and their stored form is that of their parts.
+// describe uses gob or text methods only for a type that cannot be encoded without them. Many types have such methods
+// for display or for JSON, and those types are still stored field by field.
 func (d describer) describe(rt reflect.Type, path string) (*Type, error) {
 	if t, ok := d[rt]; ok {
 		return t, nil

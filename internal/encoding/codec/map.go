@@ -6,7 +6,7 @@ import (
 	"unsafe"
 )
 
-// An entry is room for one key and one value. A map's own entries have no address, so they pass through here.
+// An entry is scratch space for one key and one value. A map's own entries have no address, so they are copied here.
 type entry struct {
 	key, elem     reflect.Value
 	keyAt, elemAt unsafe.Pointer

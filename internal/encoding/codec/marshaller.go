@@ -11,7 +11,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// AppendMarshalled appends the bytes that the value at p, a Proto or a Binary, makes of itself. A panic in its
+// AppendMarshalled appends the marshalled bytes of the value at p, which is a Proto or a Binary. A panic in its
 // marshaller becomes an error. The caller must know that the value is not cyclic.
 func (t *Type) AppendMarshalled(dst []byte, p unsafe.Pointer) (_ []byte, err error) {
 	defer t.explain("marshal", &err)
@@ -93,8 +93,8 @@ func isMessage(rt reflect.Type) (is bool) {
 	return r.Descriptor() != nil && reflect.TypeOf(r.Interface()) == reflect.TypeOf(m)
 }
 
-// nests reports whether messages of type m can nest without bound. open holds the types met so far: true for those
-// that enclose m.
+// nests reports whether messages of type m can nest without bound. open holds the types visited so far, with true for
+// the types that enclose m.
 func nests(m protoreflect.MessageDescriptor, open map[protoreflect.FullName]bool) bool {
 	if encloses, met := open[m.FullName()]; met {
 		return encloses

@@ -14,7 +14,7 @@ type methods struct {
 	unmarshal              func(v any, data []byte) error
 }
 
-// These are gob.GobEncoder and gob.GobDecoder, which are not worth linking that package for.
+// These are gob.GobEncoder and gob.GobDecoder. Declaring them here avoids linking that package.
 type (
 	gobEncoder interface{ GobEncode() ([]byte, error) }
 	gobDecoder interface{ GobDecode([]byte) error }
@@ -43,10 +43,10 @@ var (
 	}
 )
 
-// fallbackMethods returns the methods for a type that cannot travel by its parts, or nil if it has none.
+// fallbackMethods returns the methods for a type that cannot be encoded field by field, or nil if it has none.
 //
-// Gob comes before text, which may be rounded, as that of a big.Float is. The text of the other big numbers is exact,
-// and can be read in a dead letter.
+// Gob is preferred because text may be rounded, as a big.Float's is. The text of a big.Int or a big.Rat is exact, and
+// is readable in a dead letter.
 func fallbackMethods(rt reflect.Type) *methods {
 	switch {
 	case rt == reflect.TypeFor[big.Int](), rt == reflect.TypeFor[big.Rat]():
@@ -59,9 +59,9 @@ func fallbackMethods(rt reflect.Type) *methods {
 	return nil
 }
 
-// belongTo reports whether rt has both methods, and they are surely its own. Reflection cannot tell a declared method
-// from a promoted one, and a promoted one would drop the struct's other fields, so a struct that embeds a marshaller
-// travels field by field.
+// belongTo reports whether rt certainly declares both methods itself. Reflection cannot tell a declared method from a
+// promoted one, and a promoted method would drop the struct's other fields. A struct that embeds a marshaller is
+// therefore encoded field by field.
 func (m *methods) belongTo(rt reflect.Type) bool {
 	p := reflect.PointerTo(rt)
 	_, embeds := m.embeddedIn(rt)
@@ -97,7 +97,7 @@ func unexportedError(owner reflect.Type, path string, f reflect.StructField) err
 	if name, ok := binaryMethods.embeddedIn(owner); ok {
 		fix += fmt.Sprintf(" and turn the embedded %s, whose methods would pass for them, into a named field", name)
 	}
-	if f.PkgPath == owner.PkgPath() { // which it is not in `type Amount big.Int`
+	if f.PkgPath == owner.PkgPath() { // false for a type such as `type Amount big.Int`
 		fix = "export it, or " + fix
 	}
 	return fmt.Errorf(cause+"if %s is your own type, %s. If it is not, leave it out, or keep its data in a type of your own",

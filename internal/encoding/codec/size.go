@@ -21,10 +21,10 @@ func (t *Type) Size(p unsafe.Pointer) int {
 	return min(t.addHeld(t.size, p, 0), Huge)
 }
 
-// sizer is [Type.Size] made quick for what most tuples consist of: strings and byte slices at fixed places.
+// A sizer is a fast path of [Type.Size] for what most tuples consist of: strings and byte slices at fixed offsets.
 type sizer struct {
 	fixed   int
-	lengths []uintptr // where their lengths lie
+	lengths []uintptr // the offsets of their lengths
 	rest    *Type     // has the other refs; nil if there are none
 }
 

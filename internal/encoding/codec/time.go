@@ -12,7 +12,7 @@ const (
 	utcOffset = math.MinInt32 // stands for time.UTC itself, as opposed to another zone at offset 0
 )
 
-// encodeTime keeps the instant and the location. The monotonic reading stays behind.
+// encodeTime keeps the instant and the location, and drops the monotonic clock reading.
 func encodeTime(dst []byte, p unsafe.Pointer, lim limits) ([]byte, error) {
 	t := (*time.Time)(p)
 	dst = binary.NativeEndian.AppendUint64(dst, uint64(t.Unix()))
@@ -52,7 +52,7 @@ func decodeTime(a *Arena, src []byte, p unsafe.Pointer, _ int) ([]byte, error) {
 	return rest, nil
 }
 
-// inZone is Zone.Apply without a look-up for a time that has the zone of the one before it.
+// inZone is Zone.Apply, but skips the look-up if the time has the same zone as the previous one.
 func (a *Arena) inZone(t time.Time, kind ZoneKind, name []byte, offset int) time.Time {
 	if a.location == nil || a.zone.Kind != kind || a.zone.Offset != offset || a.zone.Name != string(name) {
 		a.zone = Zone{kind, a.string(name), offset}

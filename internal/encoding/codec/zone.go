@@ -116,7 +116,7 @@ func localName() string {
 }
 
 var systemZoneName = sync.OnceValue(func() string {
-	target, _ := os.Readlink("/etc/localtime") // a copy, or no file, has no name to find
+	target, _ := os.Readlink("/etc/localtime") // if it is a copy or is missing, the zone has no name
 	if _, name, ok := strings.Cut(filepath.ToSlash(target), "zoneinfo/"); ok {
 		return name
 	}

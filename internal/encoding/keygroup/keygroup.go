@@ -32,8 +32,8 @@ func Range(task, tasks int) (from, to int) {
 	return (task*Count + tasks - 1) / tasks, ((task+1)*Count + tasks - 1) / tasks
 }
 
-// Detacher returns a function that gives a key its own copies of its strings, so that keeping the key does not keep
-// the text that they were cut from.
+// Detacher returns a function that gives a key its own copies of its strings, so that a retained key does not keep
+// alive the larger text that they were sliced from.
 func Detacher[K comparable]() func(k *K) {
 	parts, _ := flatten(nil, reflect.TypeFor[K](), 0, "") // Hasher reports the error
 	return func(k *K) {
@@ -135,8 +135,8 @@ func (p part) word(key unsafe.Pointer) uint64 {
 	}
 }
 
-// hash hashes the canonical encoding of a key. A string in last place needs no length to delimit it, which is why a
-// key that is only a string can be hashed where it lies.
+// hash hashes the canonical encoding of a key. A final string needs no length to delimit it, which is why a key that is
+// only a string can be hashed in place.
 func hash(parts []part, key unsafe.Pointer) uint64 {
 	var d xxhash.Digest
 	d.Reset()

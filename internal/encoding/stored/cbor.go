@@ -151,7 +151,7 @@ func (r *reader) take(n uint64) []byte {
 	return b
 }
 
-// skip passes over one whole item.
+// skip consumes one whole item.
 func (r *reader) skip() {
 	for items := uint64(1); items > 0; items-- {
 		switch h := r.next(); h.major() {

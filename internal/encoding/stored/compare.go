@@ -29,8 +29,8 @@ type anyBytes struct{}
 func (anyBytes) MarshalBinary() ([]byte, error) { return nil, nil }
 func (*anyBytes) UnmarshalBinary([]byte) error  { return nil }
 
-// Differences is how stored values differ from the type that is to read them. It is found from the values themselves,
-// which name their fields.
+// Differences describes how stored values differ from the type that is to read them. It is computed from the values
+// themselves, which name their fields.
 type Differences struct {
 	// Removed has the stored fields that the type lacks, and Added the type's fields that were not stored. Each maps a
 	// field's name to a path at which it was met, such as "Open.Acc.Total".
@@ -55,7 +55,7 @@ type Comparison struct {
 	// While probing is set, a difference only sets differs, and no conversion applies.
 	probing, differs bool
 
-	// run is being read. Its part before copied is in converted, with the conversions made.
+	// run is the run being read. converted holds run[:copied] with the conversions applied.
 	run, converted []byte
 	copied         int
 	err            error
@@ -79,7 +79,7 @@ func (c *Comparison) Keys(run []byte) error {
 	return eachRow(run, func(key, _ []byte) { c.compare(key) })
 }
 
-// Values compares the values of a run. It returns the run with the schema's conversions made, if it has their functions.
+// Values compares the values of a run. If the schema has its conversion functions, the returned run is converted.
 func (c *Comparison) Values(run []byte) ([]byte, error) {
 	c.run, c.converted, c.copied = run, nil, 0
 	err := eachRow(run, func(_, value []byte) {
@@ -99,7 +99,7 @@ func (c *Comparison) Values(run []byte) ([]byte, error) {
 // Differences returns what has been found in all the runs so far.
 func (c *Comparison) Differences() Differences {
 	found := Differences{maps.Clone(c.found.Removed), maps.Clone(c.found.Added), slices.Sorted(maps.Values(c.misfits))}
-	// Nothing tells which fields a struct had if it was nil in every value. A removed field may have moved there.
+	// If a struct was nil in every value, its stored fields are unknown, so a removed field may have moved into it.
 	for i, n := range c.schema.Nodes[:c.schema.Own] {
 		for _, f := range n.Fields {
 			if !c.visited[i] && found.Removed[f.Name] != "" && found.Added[f.Name] == "" {
@@ -115,7 +115,7 @@ func EachKey(run []byte, f func(key []byte, deleted bool)) error {
 	return eachRow(run, func(key, value []byte) { f(key, value[0] == undefined) })
 }
 
-// eachRow gives f the rest of the run from each row's value on, and that row's key.
+// eachRow calls f with each row's key, and with the rest of the run from that row's value on.
 func eachRow(run []byte, f func(key, fromValue []byte)) error {
 	r, rows, err := openRun(run)
 	if err != nil {
@@ -154,7 +154,7 @@ func (c *Comparison) item(node int) {
 	}
 	switch {
 	case h.first == null:
-	case h.isTag(tagIndirect): // which ends in a null
+	case h.isTag(tagIndirect): // a chain of these tags always ends in a null
 		c.skip()
 	case n.Kind == kindStruct && h.major() == majorMap:
 		c.fields(node, int(h.arg))
@@ -179,12 +179,12 @@ func (c *Comparison) item(node int) {
 	}
 }
 
-// decodes reports whether the item at r can be read as a node that holds no others.
+// decodes reports whether the item at r can be read as a scalar node.
 func (c *Comparison) decodes(node int, r reader) bool {
 	n, s := &c.schema.Nodes[node], &c.scratch[node]
 	if s.t == nil {
 		if s.t = n.goType; s.t == nil {
-			s.t, _ = describe(reflect.TypeOf(scalars[n.Kind])) // each of them can be stored
+			s.t, _ = describe(reflect.TypeOf(scalars[n.Kind])) // every type in scalars can be stored
 		}
 		s.v = reflect.New(s.t.Go).Elem()
 	}
@@ -271,8 +271,8 @@ func (c *Comparison) matches(node int) bool {
 	return !c.differs
 }
 
-// convert consumes the next item if it matches a type that is converted to the node, and not the node itself. So a value
-// that has been converted once, or was written by the new program, is left alone.
+// convert consumes the next item if it matches a type that is converted to the node, but does not match the node
+// itself. A value that is already converted, or that the new program wrote, is therefore left unchanged.
 func (c *Comparison) convert(node int) bool {
 	n := &c.schema.Nodes[node]
 	if len(n.From) == 0 || c.probing || c.matches(node) {

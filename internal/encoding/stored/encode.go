@@ -76,7 +76,8 @@ func field(v reflect.Value, f codec.Field) reflect.Value {
 	return reflect.NewAt(f.Type.Go, unsafe.Add(address(v), f.Offset)).Elem()
 }
 
-// appendPointer writes what a pointer leads to. If that is nil, a tag for each pointer on the way tells them apart.
+// appendPointer writes the value that a pointer leads to. If that value is nil, one tag is written for each pointer on
+// the way, so that a pointer to nil differs from a nil pointer.
 func appendPointer(dst []byte, t *codec.Type, v reflect.Value) ([]byte, error) {
 	hops := 0
 	for ; t.Kind == codec.Pointer && !v.IsNil(); hops++ {

@@ -58,8 +58,8 @@ func (s *Schema) Marshalled(root string) map[string]string {
 	return found
 }
 
-// Replaced takes what Marshalled gave for an earlier schema. It says in words where this schema would read the bytes of
-// one type as another. It ignores the paths from other roots.
+// Replaced takes the result of Marshalled for an earlier schema. It describes each place where this schema would read
+// the bytes of one type as another type. It ignores the paths from other roots.
 func (s *Schema) Replaced(root string, earlier map[string]string) (misfits []string) {
 	for _, path := range slices.Sorted(maps.Keys(earlier)) {
 		steps := strings.Split(path, ".")

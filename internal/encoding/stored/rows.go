@@ -37,7 +37,7 @@ func RowsOf[K, V any]() (*Rows[K, V], error) {
 // StartRun starts a run in buf, whose content it overwrites.
 func StartRun(buf []byte) []byte { return append(buf[:0], version, majorArray|26, 0, 0, 0, 0) }
 
-// EndRun completes a run to which so many rows were appended.
+// EndRun completes a run, given the number of rows that were appended.
 func EndRun(run []byte, rows int) { binary.BigEndian.PutUint32(run[2:], uint32(3*rows)) }
 
 // Append adds a row to a run. A nil value says that the key was deleted.

@@ -75,7 +75,8 @@ func NewConversion[Old, New any](convert func(Old) New) (Conversion, error) {
 // Result is the type that the conversion makes.
 func (c Conversion) Result() reflect.Type { return c.to.Go }
 
-// storedAlike reports whether two types differ at most in what the stored form does not show, such as an integer's width.
+// storedAlike reports whether two types differ only in ways that the stored form does not show, such as an integer's
+// width.
 func storedAlike(a, b *codec.Type, compared map[[2]*codec.Type]bool) bool {
 	pair := [2]*codec.Type{a, b}
 	if compared[pair] {
@@ -163,7 +164,7 @@ var kindNames = [...]string{
 
 func kindOf(t *codec.Type) string { return cmp.Or(kindNames[t.Kind], t.Go.Kind().String()) }
 
-// Fingerprint is equal for two schemas only if each one's values fit the other as they are. Conversions are no part of it.
+// Fingerprint is equal for two schemas only if each one's values fit the other unchanged. It ignores conversions.
 func (s *Schema) Fingerprint() string {
 	hash := sha256.New()
 	for _, n := range s.Nodes[:s.Own] {

@@ -22,7 +22,7 @@ const version = 1
 // ErrNewerVersion reports data in a format that only a later release can read.
 var ErrNewerVersion = errors.New("written by a newer release of Topo")
 
-// Newer returns the ErrNewerVersion of data in the format found. Its text follows "X was ".
+// Newer returns an ErrNewerVersion for data in the format found. Its text is meant to follow "X was ".
 func Newer(found, known int) error {
 	return fmt.Errorf("%w (format %d; this one reads %d): upgrade to read it", ErrNewerVersion, found, known)
 }
@@ -69,7 +69,7 @@ func Unmarshal(data []byte, into any) error {
 	return d.read("the stored value", t, p.Elem())
 }
 
-// descriptions remembers the results of codec.Describe: reflect.Type to *codec.Type.
+// descriptions caches the results of codec.Describe, from reflect.Type to *codec.Type.
 var descriptions sync.Map
 
 func describe(rt reflect.Type) (*codec.Type, error) {

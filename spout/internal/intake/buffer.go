@@ -15,8 +15,8 @@ var ErrTooLarge = errors.New("the batch is too large")
 
 const minChunk, maxChunk = 4 << 10, 256 << 10
 
-// A Buffer holds one batch. It grows a chunk at a time by what has arrived, never by what a sender says is to come, and
-// takes each chunk from what the Gate allows all of its Buffers together.
+// A Buffer holds one batch. It grows a chunk at a time as bytes arrive, and never by a length that the sender
+// announces. Each chunk counts against the Gate's limit on all Buffers together.
 type Buffer struct {
 	gate *Gate
 	from *conn
@@ -24,7 +24,7 @@ type Buffer struct {
 	Bytes []byte
 }
 
-// NewBuffer returns an empty Buffer, which must be released, for the next batch of a connection from [Gate.Listen].
+// NewBuffer returns an empty Buffer for the next batch of a connection from [Listen]. The caller must release it.
 func (g *Gate) NewBuffer(from net.Conn) *Buffer { return &Buffer{gate: g, from: from.(*conn)} }
 
 // TooLarge returns an [ErrTooLarge] that states the limit.
@@ -33,8 +33,8 @@ func (g *Gate) TooLarge() error {
 		ErrTooLarge, humanize.IBytes(uint64(g.MaxBatchBytes)), g.MaxBatchBytes)
 }
 
-// Fill reads r to its end. It fails with [ErrTooLarge], [ErrFull], or r's error. After it has succeeded the connection
-// is not closed to make room, however long it waits for its answer.
+// Fill reads r to its end. It fails with [ErrTooLarge], [ErrFull], or r's error. After it succeeds, the connection is
+// not evicted, however long it waits for its answer.
 func (b *Buffer) Fill(r io.Reader) error {
 	var chunks [][]byte
 	for size := 0; ; {
@@ -56,8 +56,8 @@ func (b *Buffer) Fill(r io.Reader) error {
 	return nil
 }
 
-// readChunk reads on from a number of bytes. It reads a byte before it takes room, so that a batch which fits exactly
-// is not refused.
+// readChunk reads the chunk that follows the first before bytes. It reads one byte before it reserves memory, so that a
+// batch which fits exactly is not refused.
 func (b *Buffer) readChunk(r io.Reader, before int) (chunk []byte, err error) {
 	var first [1]byte
 	if _, err := io.ReadFull(r, first[:]); err != nil {
@@ -79,7 +79,7 @@ func (b *Buffer) readChunk(r io.Reader, before int) (chunk []byte, err error) {
 	return chunk, err
 }
 
-// Release gives the Buffer's room to other batches.
+// Release returns the Buffer's memory to the Gate's budget.
 func (b *Buffer) Release() {
 	b.gate.release(b.from)
 	b.Bytes = nil

@@ -13,20 +13,20 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// A Gate decides what gets in, by a listen.Config, and counts what does and does not.
+// A Gate enforces a listen.Config on connections and batches, and counts the outcomes.
 type Gate struct {
 	listen.Config
 	task     topology.Task
-	made     time.Time
+	created  time.Time
 	tokenSum [sha256.Size]byte
 	warnings rate.Sometimes
 
-	accepted, refused, rejected, turnedAway, evicted topology.Counter
+	accepted, refused, rejected, refusedConns, evicted topology.Counter
 
 	mu       sync.Mutex
 	conns    map[*conn]struct{}
-	buffered int             // what the connections hold in all
-	problems map[string]bool // those that the task has been told of
+	buffered int             // the bytes that all connections hold
+	problems map[string]bool // the problems that are currently set on the task
 }
 
 // bufferedBytes is the gauge of what the Buffers hold.
@@ -41,13 +41,13 @@ func newGate(cfg listen.Config, task topology.Task) *Gate {
 		Config: cfg, task: task, tokenSum: sha256.Sum256([]byte(cfg.Token)),
 		warnings: rate.Sometimes{First: 10, Interval: 10 * time.Second},
 		accepted: task.Counter("batches_accepted"), refused: task.Counter("batches_refused"),
-		rejected: task.Counter("batches_rejected"), turnedAway: task.Counter("connections_refused"),
+		rejected: task.Counter("batches_rejected"), refusedConns: task.Counter("connections_refused"),
 		evicted: task.Counter("connections_evicted"),
-		made:    time.Now(), conns: map[*conn]struct{}{}, problems: map[string]bool{},
+		created: time.Now(), conns: map[*conn]struct{}{}, problems: map[string]bool{},
 	}
 }
 
-// Authentic reports whether a sender that presents this token may send. Its time tells nothing of the true token.
+// Authentic reports whether a sender that presents this token may send. It takes constant time.
 func (g *Gate) Authentic(token []byte) bool {
 	if g.Token == "" {
 		return true
@@ -59,13 +59,13 @@ func (g *Gate) Authentic(token []byte) bool {
 // Refused counts a batch that its sender has been told to send again later.
 func (g *Gate) Refused() { g.refused.Add(1) }
 
-// Rejected counts a batch that will fail however often it is sent, and logs why, unless there are many.
-func (g *Gate) Rejected(from string, why error) {
+// Rejected counts a batch that would fail again if it were resent, and logs the cause at a limited rate.
+func (g *Gate) Rejected(from string, err error) {
 	g.rejected.Add(1)
-	g.Warn("rejected a batch", "from", from, "error", why)
+	g.Warn("rejected a batch", "from", from, "error", err)
 }
 
-// Warn logs the trouble with a sender, unless there is much of that.
-func (g *Gate) Warn(what string, attributes ...any) {
-	g.warnings.Do(func() { g.task.Logger().Warn(what, attributes...) })
+// Warn logs a warning about a sender, at a limited rate.
+func (g *Gate) Warn(message string, attributes ...any) {
+	g.warnings.Do(func() { g.task.Logger().Warn(message, attributes...) })
 }

@@ -2,8 +2,8 @@ package intake
 
 import "strings"
 
-// HandshakeAdvice returns the cause and the remedy to append to the text of a failed TLS handshake, or "" if it knows none.
-// It goes by the text because crypto/tls has no types for these errors, and net/http only logs them.
+// HandshakeAdvice returns the cause and the remedy to append to the text of a failed TLS handshake, or "" if it knows
+// none. It matches the text, because crypto/tls has no types for these errors, and net/http only logs them.
 func HandshakeAdvice(failure string) string {
 	for _, known := range []struct{ words, advice string }{
 		{"offered only unsupported versions", oldTLS},

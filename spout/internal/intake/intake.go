@@ -1,12 +1,12 @@
-// Package intake is what the spouts that are servers share: it carries batches from the goroutines that serve
-// connections to the spout's Next, and their acks back.
+// Package intake is the shared core of the spouts that are servers. It carries batches from the goroutines that serve
+// connections to the spout's Next, and carries their acks back.
 //
-// A sender resends whatever is not confirmed, so the way to few duplicates is never to emit what will not be confirmed
-// in time. Hence the two rules: a batch that has begun is emitted to its end and is answered only by its acks, and no
-// batch is taken behind one that is overdue.
+// A sender resends whatever is not confirmed, so duplicates are avoided by never emitting what will not be confirmed in
+// time. Two rules follow. A batch that has begun is emitted to its end, and is answered only when it is acked. No batch
+// is accepted while an earlier one is overdue.
 //
-// A batch stays in the bytes in which it came, and Next cuts one value from them at a time. So the memory held here is
-// that of the [Buffer]s, however small the values are.
+// A batch stays in the bytes in which it arrived, and Next cuts one value from them at a time. The memory in use is
+// therefore that of the [Buffer]s, however small the values are.
 package intake
 
 import (
@@ -23,7 +23,7 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// The reasons to try again later. After any but ErrClosed, nothing has been emitted.
+// These errors tell a sender to retry later. After any of them except ErrClosed, nothing has been emitted.
 var (
 	ErrFull     = errors.New("too much is waiting to be stored")
 	ErrStalled  = errors.New("the pipeline is stalled")
@@ -31,15 +31,15 @@ var (
 	ErrClosed   = errors.New("the pipeline is stopping")
 )
 
-// Temporary reports whether err is a reason to try again later.
+// Temporary reports whether err tells a sender to retry later.
 func Temporary(err error) bool {
 	return errors.Is(err, ErrFull) || errors.Is(err, ErrStalled) || errors.Is(err, ErrInactive) || errors.Is(err, ErrClosed)
 }
 
 const (
-	// ReadTimeout is how long a sender has for a TLS handshake, or for a batch once it has started to send that.
+	// ReadTimeout is how long a sender has for a TLS handshake, or to finish a batch that it has started to send.
 	ReadTimeout = time.Minute
-	// CloseTimeout is how long a connection that is to be closed has to take its last answer.
+	// CloseTimeout is how long a sender has to read its last answer before its connection is closed.
 	CloseTimeout = 10 * time.Second
 
 	stallProblem = "intake"
@@ -49,16 +49,16 @@ const (
 // topology.Spout. The other methods are safe on any goroutine.
 type Intake[T any] struct {
 	*Gate
-	handOver chan *batch[T] // unbuffered, so that a batch is either its sender's to withdraw or Next's to finish
+	handOver chan *batch[T] // unbuffered, so that a batch is either still with its sender or already owned by Next
 	closed   chan struct{}
 
-	current *batch[T] // Next's own; nil between batches
+	current *batch[T] // used only by Next; nil between batches
 
 	mu   sync.Mutex
 	open []*batch[T] // begun and not yet acked, the oldest first
 }
 
-// Receipt stands for a value in flight.
+// Receipt identifies a value in flight.
 type Receipt[T any] struct{ batch *batch[T] }
 
 // Bytes returns the bytes of the whole batch that the value came from, or nil for the zero Receipt.
@@ -93,16 +93,16 @@ func Listen[T any](cfg listen.Config, task topology.Task) (*Intake[T], net.Liste
 	return in, &listener{tcp, in.Gate}, nil
 }
 
-// Ready returns the reason why a batch that has yet to be read would be refused now, or nil.
+// Ready returns the error with which a new batch would be refused now, or nil.
 func (in *Intake[T]) Ready() error {
-	if err := in.taking(); err != nil {
+	if err := in.accepting(); err != nil {
 		return err
 	}
 	return in.hasRoom()
 }
 
-// taking returns the reason why the topology takes no batch now, or nil.
-func (in *Intake[T]) taking() error {
+// accepting returns the reason why the topology accepts no batch now, or nil.
+func (in *Intake[T]) accepting() error {
 	select {
 	case <-in.closed:
 		return ErrClosed
@@ -120,12 +120,12 @@ func (in *Intake[T]) taking() error {
 	return ErrStalled
 }
 
-// Deliver has the spout emit count values, which it gets from next, and returns nil when all have been acked.
+// Deliver makes the spout emit count values, which next cuts from the Buffer. It returns nil when all have been acked.
 //
-// If ctx ends before the batch has begun, the batch is withdrawn. Afterwards Deliver waits on regardless, because the
-// values still take up the caller's Buffer.
+// If ctx ends before the batch has begun, the batch is withdrawn. After that, Deliver ignores ctx, because the values
+// still occupy the Buffer.
 func (in *Intake[T]) Deliver(ctx context.Context, from *Buffer, count int, next func() T) error {
-	if err := in.taking(); err != nil {
+	if err := in.accepting(); err != nil {
 		return err
 	}
 	if count > 0 {
@@ -178,7 +178,7 @@ func (in *Intake[T]) Next(ctx context.Context) (value T, _ Receipt[T], _ error) 
 // Partway reports whether Next is within a batch.
 func (in *Intake[T]) Partway() bool { return in.current != nil }
 
-// Ack notes that a value is safe.
+// Ack records that a value has been processed. The last ack of a batch lets its Deliver return.
 func (in *Intake[T]) Ack(r Receipt[T]) {
 	if r.batch.unacked.Add(-1) > 0 {
 		return
@@ -193,5 +193,5 @@ func (in *Intake[T]) Ack(r Receipt[T]) {
 	close(r.batch.acked)
 }
 
-// Stop ends every Deliver, now and to come. Call it once, after the last Ack.
+// Stop makes every current and future Deliver return. Call it once, after the last Ack.
 func (in *Intake[T]) Stop() { close(in.closed) }

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// acceptPause is the wait after a failure to accept, which means that the process is out of descriptors or memory.
+// acceptPause is the back-off after a failed accept, which means that the process is out of descriptors or memory.
 const acceptPause = 100 * time.Millisecond
 
 // A listener returns only the connections that its Gate admits.
@@ -29,7 +29,7 @@ func (l *listener) Accept() (net.Conn, error) {
 		if err == nil {
 			return admitted, nil
 		}
-		l.gate.turnedAway.Add(1)
+		l.gate.refusedConns.Add(1)
 		l.gate.Warn("refused a connection", "from", c.RemoteAddr().String(), "error", err)
 		_ = c.Close()
 	}

@@ -2,9 +2,10 @@ package intake
 
 // This file shares the Gate's two limits, on connections and on bytes, among the senders.
 //
-// While there is room, a sender may be silent for as long as its protocol allows. When there is none, those that have
-// been silent longest are cut off, so that a few stalled senders cannot shut out the rest. That loses and doubles nothing:
-// a connection whose batch has been read whole is pinned until it has its answer, and any other has delivered nothing.
+// Within the limits, a sender may be silent for as long as its protocol allows. At a limit, the senders that have been
+// silent longest are evicted, so that a few stalled senders cannot shut out the rest. Eviction neither loses nor
+// duplicates values: a connection with a complete batch is pinned until it is answered, and any other has delivered
+// nothing.
 
 import (
 	"errors"
@@ -21,7 +22,7 @@ import (
 const (
 	batchesHeld = 4
 	leastHeld   = 1 << 20
-	// maxSilence is how long a sender may send nothing and keep room that another needs.
+	// maxSilence is how long a sender may be silent before it can be evicted.
 	maxSilence = time.Second
 
 	connectionsProblem, memoryProblem = "connections", "memory"
@@ -32,8 +33,8 @@ var errEvicted = errors.New("the sender was silent while others needed its room"
 // A conn counts against the limits until it is closed.
 type conn struct {
 	net.Conn
-	gate  *Gate
-	heard atomic.Int64 // when it last sent anything or was answered, as a time since the Gate was made
+	gate       *Gate
+	lastActive atomic.Int64 // when it last sent anything or was answered, as a duration since Gate.created
 
 	// These are guarded by the Gate's mutex.
 	held   int // bytes
@@ -48,7 +49,7 @@ func (c *conn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (c *conn) touch() { c.heard.Store(int64(time.Since(c.gate.made))) }
+func (c *conn) touch() { c.lastActive.Store(int64(time.Since(c.gate.created))) }
 
 // CloseWrite lets net/http end an answer before it closes a connection that has input unread.
 func (c *conn) CloseWrite() error { return c.Conn.(*net.TCPConn).CloseWrite() }
@@ -88,10 +89,10 @@ func (g *Gate) forget(c *conn) {
 // evict closes the eligible connection that has been silent longest, and reports whether there was one.
 func (g *Gate) evict(eligible func(*conn) bool) bool {
 	var victim *conn
-	latest := int64(time.Since(g.made) - maxSilence)
+	latest := int64(time.Since(g.created) - maxSilence)
 	for c := range g.conns {
-		if heard := c.heard.Load(); heard <= latest && !c.pinned && eligible(c) {
-			victim, latest = c, heard
+		if lastActive := c.lastActive.Load(); lastActive <= latest && !c.pinned && eligible(c) {
+			victim, latest = c, lastActive
 		}
 	}
 	if victim == nil {
@@ -105,7 +106,8 @@ func (g *Gate) evict(eligible func(*conn) bool) bool {
 	return true
 }
 
-// reserve never waits: senders that waited for each other's half-read batches would do so for ever.
+// reserve takes n more bytes for a connection. It never waits, since senders that waited for each other's half-read
+// batches would deadlock.
 func (g *Gate) reserve(c *conn, n int) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -119,7 +121,7 @@ func (g *Gate) reserve(c *conn, n int) error {
 	return nil
 }
 
-// makeRoom fails with ErrFull unless n more bytes fit, if need be without the silent senders other than one.
+// makeRoom evicts silent senders, other than spared, until n more bytes fit. It returns ErrFull if they still do not.
 func (g *Gate) makeRoom(n int, spared *conn) error {
 	limit := max(batchesHeld*g.MaxBatchBytes, leastHeld)
 	for g.buffered+n > limit {
@@ -142,7 +144,7 @@ func (g *Gate) hasRoom() error {
 	return g.makeRoom(min(minChunk, g.MaxBatchBytes), nil)
 }
 
-// pin keeps a connection from being evicted until its Buffer is released. It reports false if it is too late.
+// pin protects a connection from eviction until its Buffer is released. It returns false if it was already evicted.
 func (g *Gate) pin(c *conn) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -153,7 +155,7 @@ func (g *Gate) pin(c *conn) bool {
 func (g *Gate) release(c *conn) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	c.touch() // so that it has time to take its answer
+	c.touch() // give the sender time to read its answer
 	c.pinned = false
 	g.hold(c, 0)
 }
@@ -168,7 +170,7 @@ func (g *Gate) hold(c *conn, n int) {
 	g.task.SetGauge(bufferedBytes, float64(g.buffered))
 }
 
-// setProblem tells the task only of a change.
+// setProblem calls the task only when a problem appears or disappears.
 func (g *Gate) setProblem(subject string, err error) {
 	if g.problems[subject] != (err != nil) {
 		g.problems[subject] = err != nil

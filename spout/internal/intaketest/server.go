@@ -1,5 +1,5 @@
-// Package intaketest tests the spouts that are servers: it runs one in a topology whose sink can be stalled, and has
-// the suite that each of them must pass.
+// Package intaketest tests the spouts that are servers. It runs a spout in a topology whose sink can be stalled, and
+// holds the conformance suite that each such spout must pass.
 package intaketest
 
 import (
@@ -16,7 +16,7 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// Server is a running topology: a spout, and a sink that notes what it is given.
+// Server is a running topology of a spout and a sink that records its input.
 type Server[T any] struct {
 	tb       testing.TB
 	topology *topology.Topology
@@ -31,7 +31,7 @@ type Server[T any] struct {
 	held    []topology.Held
 }
 
-// Start returns when the spout is listening. It is drained when the test ends.
+// Start runs the spout, and returns when it is listening. The topology is drained when the test ends.
 func Start[T, ID any](tb testing.TB, spout topology.SpoutFactory[T, ID], drainTimeout time.Duration,
 	options ...topology.Option,
 ) *Server[T] {
@@ -51,7 +51,7 @@ func Start[T, ID any](tb testing.TB, spout topology.SpoutFactory[T, ID], drainTi
 	tb.Cleanup(func() {
 		s.Resume()
 		s.Drain()
-		_ = s.Wait() // a test that cares has asked
+		_ = s.Wait() // a test that needs the error calls Wait itself
 	})
 	<-listening
 	return s
@@ -67,7 +67,7 @@ func (s *Server[T]) take(c *topology.Context, value T) error {
 	return nil
 }
 
-// Stall has the sink ack nothing that it is given from now on.
+// Stall makes the sink hold every value from now on, instead of acking it.
 func (s *Server[T]) Stall() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -150,7 +150,7 @@ func (p Protocol[T, ID]) answerFollowsAck(t *testing.T) {
 	f.Stall()
 	answer := f.post("a", "a", "b")
 	f.AwaitSeen(3)
-	f.want(f.post(), Stored) // a later batch has been there and back, with nothing to wait for
+	f.want(f.post(), Stored) // an empty batch is answered at once, so an early answer to the first would be here by now
 	if len(answer) > 0 {
 		t.Fatalf("answered %q before the ack", <-answer)
 	}
@@ -161,7 +161,8 @@ func (p Protocol[T, ID]) answerFollowsAck(t *testing.T) {
 	f.awaitGauge("buffered_bytes", is(0))
 }
 
-// stallOn has the sink hold the first of the texts. On a slow machine the spout may not have been ready for it in time.
+// stallOn posts the texts and makes the sink hold them. It retries, since on a slow machine the first post may be
+// refused.
 func (f *fixture[T]) stallOn(texts ...string) <-chan Answer {
 	f.Stall()
 	answer := f.post(texts...)
@@ -266,12 +267,12 @@ func (p Protocol[T, ID]) drainCutShort(t *testing.T) {
 }
 
 func (p Protocol[T, ID]) tlsAndToken(t *testing.T) {
-	donor := httptest.NewTLSServer(nil) // for its certificate
-	donor.Close()
+	certSource := httptest.NewTLSServer(nil) // for its certificate
+	certSource.Close()
 	roots := x509.NewCertPool()
-	roots.AddCert(donor.Certificate())
+	roots.AddCert(certSource.Certificate())
 	f := p.start(t, listen.Config{
-		TLS: &tls.Config{Certificates: donor.TLS.Certificates}, Token: "secret", StallAfter: never,
+		TLS: &tls.Config{Certificates: certSource.TLS.Certificates}, Token: "secret", StallAfter: never,
 	}, never)
 
 	f.token = "secret"
