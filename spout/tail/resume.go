@@ -110,7 +110,8 @@ func (r *follower) resume(saved map[string]int64) (map[string]int64, error) {
 // countedByOther reports whether the position file has moved past records that were counted by a different state.
 func (r *follower) countedByOther(stateID string) bool {
 	moved := func(f *file) bool { return f.Start != nil && f.Offset > *f.Start }
-	return r.store.StateID != "" && r.store.StateID != stateID && (len(r.store.Tombstones) > 0 || slices.ContainsFunc(r.files, moved))
+	return r.store.StateID != "" && r.store.StateID != stateID &&
+		(len(r.store.Tombstones) > 0 || slices.ContainsFunc(r.files, moved))
 }
 
 // claim finds this task's part of a checkpoint: the known files, and this host's files that are gone. It returns their
