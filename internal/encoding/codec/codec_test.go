@@ -138,7 +138,7 @@ func TestTypesThatCannotTravel(t *testing.T) {
 		note string
 	}
 	for _, tc := range []struct {
-		err        error
+		err       error
 		path, fix string
 	}{
 		{refusal[order](), "order.Items[].Done has type chan int", "remove it"},
