@@ -7,8 +7,8 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/topo/topo/logs/internal/archive"
 	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/reader"
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/sink"
 )
@@ -24,8 +24,8 @@ type Table struct {
 
 // Reader reads a sink's records back. It is safe for concurrent use.
 type Reader struct {
-	archive archive.Archive
-	sink    *sink.Sink
+	store reader.Reader
+	sink  *sink.Sink
 }
 
 // Records yields the selected records in time order, with ties in their source's order and records with no time first.
@@ -37,8 +37,8 @@ type Reader struct {
 func (r *Reader) Records(ctx context.Context, q Query) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		more := true
-		err := r.answer(q, func(s *archive.Selection) error {
-			return r.archive.Records(ctx, s, func(found record.Record) bool {
+		err := r.answer(q, func(s *reader.Selection) error {
+			return r.store.Records(ctx, s, func(found record.Record) bool {
 				more = yield(*public(&found), nil)
 				return more
 			})
@@ -52,8 +52,8 @@ func (r *Reader) Records(ctx context.Context, q Query) iter.Seq2[Record, error] 
 // Count returns the number of selected records, even with an error that says what could not be read. A record whose row
 // key or index entry shows that it is selected is not read, and so is counted even if it is damaged.
 func (r *Reader) Count(ctx context.Context, q Query) (n int64, err error) {
-	err = r.answer(q, func(s *archive.Selection) error {
-		n, err = r.archive.Count(ctx, s)
+	err = r.answer(q, func(s *reader.Selection) error {
+		n, err = r.store.Count(ctx, s)
 		return err
 	})
 	if q.Limit > 0 {
@@ -66,9 +66,9 @@ func (r *Reader) Count(ctx context.Context, q Query) (n int64, err error) {
 func (r *Reader) HasField(ctx context.Context, q Query, name string) (bool, error) {
 	q.Limit, q.Omitted = 1, new(Omissions)
 	var n int64
-	err := r.answer(q, func(s *archive.Selection) (err error) {
+	err := r.answer(q, func(s *reader.Selection) (err error) {
 		s.Filter.Names, s.CountUndated = []string{record.ValidText(name)}, false
-		n, err = r.archive.Count(ctx, s)
+		n, err = r.store.Count(ctx, s)
 		return err
 	})
 	return n > 0, err
@@ -92,7 +92,7 @@ func (r *Reader) CheckSystem(ctx context.Context, system string) error {
 	if err != nil || n > 0 || omitted.Err() != nil {
 		return err
 	}
-	stored, err := r.archive.Systems(ctx)
+	stored, err := r.store.Systems(ctx)
 	if err != nil {
 		return err
 	}
@@ -109,8 +109,8 @@ func (r *Reader) CheckSystem(ctx context.Context, system string) error {
 // Tables returns the sink's tables that hold records, by name. It counts every row. For an `elasticsearch` sink these
 // are its open indices. If others are closed or cannot be read, the error of [Omissions.Err] comes with them.
 func (r *Reader) Tables(ctx context.Context) ([]Table, error) {
-	var everything archive.Selection
-	found, err := r.archive.List(ctx, &everything)
+	var everything reader.Selection
+	found, err := r.store.List(ctx, &everything)
 	if err != nil {
 		return nil, err
 	}
@@ -122,4 +122,4 @@ func (r *Reader) Tables(ctx context.Context) ([]Table, error) {
 }
 
 // Close ends the reader's connections.
-func (r *Reader) Close() error { return r.archive.Close() }
+func (r *Reader) Close() error { return r.store.Close() }

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/topo/topo/logs/internal/archive"
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/logtime"
 	"github.com/topo/topo/logs/internal/mask"
+	"github.com/topo/topo/logs/internal/reader"
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/search"
 )
@@ -40,7 +40,7 @@ type Query struct {
 
 // answer calls read with the query's selection, unless its range of time is empty. It then reports what read has left
 // out, as [Query.Omitted] describes.
-func (r *Reader) answer(q Query, read func(*archive.Selection) error) error {
+func (r *Reader) answer(q Query, read func(*reader.Selection) error) error {
 	// A key also stands for the keyed hashes that the sources' masks make of it.
 	if plain := slices.DeleteFunc(distinctTexts(append([]string{q.Key}, q.Keys...)), mask.IsHash); len(plain) > 0 {
 		for _, source := range r.sink.From {
@@ -69,8 +69,8 @@ func (r *Reader) answer(q Query, read func(*archive.Selection) error) error {
 	return nil
 }
 
-func (q Query) selection() *archive.Selection {
-	s := &archive.Selection{
+func (q Query) selection() *reader.Selection {
+	s := &reader.Selection{
 		Systems: distinctTexts(append([]string{q.System}, q.Systems...)),
 		Keys:    distinctTexts(append([]string{q.Key}, q.Keys...)),
 		From:    q.From,

@@ -12,14 +12,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/topo/topo/logs/internal/archive"
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/reader"
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/sink"
 	"github.com/topo/topo/logs/internal/tablemap"
 )
 
-// A memoryStore is a archive.RowStore that counts the rows it yields. A table with no rows cannot be read.
+// A memoryStore is a reader.RowStore that counts the rows it yields. A table with no rows cannot be read.
 type memoryStore struct {
 	tables map[string][]layout.Row
 	read   int
@@ -59,7 +59,7 @@ func memoryReader(t *testing.T, content map[string][]layout.Row) (*Reader, *memo
 	}
 	store := &memoryStore{tables: content}
 	names := &tablemap.Map{Template: template, Named: map[string]string{"moved": "elsewhere"}, ByName: map[string]bool{"elsewhere": true}}
-	return &Reader{archive.NewTables(store, names), &sink.Sink{Name: "db"}}, store
+	return &Reader{reader.NewTables(store, names), &sink.Sink{Name: "db"}}, store
 }
 
 func rowOf(id, system, key string, seconds int64) layout.Row {

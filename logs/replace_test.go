@@ -5,13 +5,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/topo/topo/logs/internal/archive"
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/reader"
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/sink"
 )
 
-func scanAll(t *testing.T, store archive.RowStore, table string) (rows []layout.Row) {
+func scanAll(t *testing.T, store reader.RowStore, table string) (rows []layout.Row) {
 	t.Helper()
 	for row, err := range store.Scan(t.Context(), layout.Scan{Table: table}) {
 		if err != nil {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/topo/topo/logs/internal/archive"
+	"github.com/topo/topo/logs/internal/reader"
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/spout"
 	"github.com/topo/topo/topology"
@@ -72,11 +72,11 @@ func testQueries(t *testing.T, settings func(string) string, _ string) {
 			Fields: []Field{{"n", "9007199254740993", true}}, Origin: Origin{Host: "h", File: "f", Offset: int64(i)},
 		})
 	}
-	reader, dead := store(t, settings("ttl: 1d"), append(all, all[:30]...)...) // some are replayed
+	stored, dead := store(t, settings("ttl: 1d"), append(all, all[:30]...)...) // some are replayed
 	if len(dead) > 0 {
 		t.Fatalf("dead letters: %.200q", dead)
 	}
-	reader.archive.(*archive.Tables).SortBudget = 200 << 10
+	stored.store.(*reader.Tables).SortBudget = 200 << 10
 	slices.SortStableFunc(all, func(a, b Record) int { return a.Time.Compare(b.Time) })
 
 	queries := []Query{{}, {Key: "1"}, {System: "none"}}
@@ -95,7 +95,7 @@ func testQueries(t *testing.T, settings func(string) string, _ string) {
 				want = append(want, r)
 			}
 		}
-		if diff := cmp.Diff(want, query(t, reader, q)); diff != "" {
+		if diff := cmp.Diff(want, query(t, stored, q)); diff != "" {
 			t.Fatalf("%.50v:\n%.2000s", q, diff)
 		}
 	}

@@ -9,11 +9,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/topo/topo/logs/internal/archive"
 	"github.com/topo/topo/logs/internal/audit"
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/kafkaio"
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/reader"
 	"github.com/topo/topo/logs/internal/search"
 	"github.com/topo/topo/spout/kafka"
 )
@@ -54,7 +54,7 @@ func auditTables(ctx context.Context, out Output, ttl time.Duration, to *AuditTa
 		return err
 	}
 	defer opened.Close()
-	store := opened.(*archive.Tables)
+	store := opened.(*reader.Tables)
 	tables, err := to.tablesIn(ctx, store)
 	if err != nil {
 		return err
@@ -75,7 +75,7 @@ func auditTables(ctx context.Context, out Output, ttl time.Duration, to *AuditTa
 
 // tablesIn returns the tables that hold the target's records. It looks at each table's first record, since a table's
 // name may also fit another sink's template.
-func (s *AuditTarget) tablesIn(ctx context.Context, store *archive.Tables) (own []string, _ error) {
+func (s *AuditTarget) tablesIn(ctx context.Context, store *reader.Tables) (own []string, _ error) {
 	tables, err := store.Candidates(ctx, nil)
 	for _, table := range tables {
 		if !store.Names.IsNamed(table) {

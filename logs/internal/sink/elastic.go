@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/topo/topo/bolt/elastic"
-	"github.com/topo/topo/logs/internal/archive"
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/logtime"
+	"github.com/topo/topo/logs/internal/reader"
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/retention"
 	"github.com/topo/topo/logs/internal/search"
@@ -138,9 +138,9 @@ func (out *Elastic) Check(ctx context.Context) error {
 }
 
 // Open implements [Output].
-func (out *Elastic) Open(context.Context) (archive.Archive, error) { return out.connect() }
+func (out *Elastic) Open(context.Context) (reader.Reader, error) { return out.connect() }
 
-func (out *Elastic) connect() (*archive.Elastic, error) {
+func (out *Elastic) connect() (*reader.Elastic, error) {
 	s, err := conf.Resolve(out.settings)
 	if err != nil {
 		return nil, err
@@ -149,7 +149,7 @@ func (out *Elastic) connect() (*archive.Elastic, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &archive.Elastic{Store: s.spec.On(client), Closer: client}, nil
+	return &reader.Elastic{Store: s.spec.On(client), Closer: client}, nil
 }
 
 func (out *Elastic) withStore(use func(*search.Store) error) error {

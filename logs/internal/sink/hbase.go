@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/topo/topo/bolt/hbase"
-	"github.com/topo/topo/logs/internal/archive"
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/reader"
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/tablemap"
 	"github.com/topo/topo/topology"
@@ -126,7 +126,7 @@ func (out *HBase) Check(ctx context.Context) error {
 }
 
 // Open implements [Output].
-func (out *HBase) Open(context.Context) (archive.Archive, error) {
+func (out *HBase) Open(context.Context) (reader.Reader, error) {
 	s, err := conf.Resolve(out.Settings)
 	if err != nil {
 		return nil, err
@@ -135,5 +135,5 @@ func (out *HBase) Open(context.Context) (archive.Archive, error) {
 	if err != nil {
 		return nil, err
 	}
-	return archive.NewTables(HBaseStore{client, s.family}, s.Tables), nil
+	return reader.NewTables(HBaseStore{client, s.family}, s.Tables), nil
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/topo/topo/bolt/hbase"
 	"github.com/topo/topo/internal/base/wait"
-	"github.com/topo/topo/logs/internal/archive"
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/reader"
 	"github.com/topo/topo/logs/internal/retention"
 	"github.com/topo/topo/topology"
 )
@@ -108,7 +108,7 @@ func (u *hbaseUpkeep) claim(ctx context.Context, table string, inputs []int) err
 const aheadAttribute = "topo.dated_ahead"
 
 // maxLead is an hour less than the margin that a query allows, which leaves that hour for differences between clocks.
-const maxLead = archive.ClockMargin - time.Hour
+const maxLead = reader.ClockMargin - time.Hour
 
 func (u *hbaseUpkeep) markAhead(ctx context.Context, table string) error {
 	if _, marked := u.ahead.Load(table); marked {

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/topo/topo/bolt/kafka"
-	"github.com/topo/topo/logs/internal/archive"
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/kafkaio"
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/reader"
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/tablemap"
 	"github.com/topo/topo/spout/flume"
@@ -86,7 +86,7 @@ func (out *Kafka) Check(ctx context.Context) error {
 }
 
 // Open returns an error, since topics cannot be queried.
-func (*Kafka) Open(context.Context) (archive.Archive, error) {
+func (*Kafka) Open(context.Context) (reader.Reader, error) {
 	return nil, errors.New("a kafka sink cannot be read back: query the sink that stores what it passes on")
 }
 

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/topo/topo/logs/internal/archive"
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/reader"
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/search"
 	"github.com/topo/topo/logs/internal/tablemap"
@@ -20,7 +20,7 @@ type Replacement struct{ Old, New layout.Row }
 // A Rewriter changes the rows that a sink has stored, even while they are being scanned. Its scans include the rows
 // that have expired and are not yet deleted. The old text is gone from a SQLite file only once Close has succeeded.
 type Rewriter interface {
-	archive.RowStore
+	reader.RowStore
 	// Replace writes the new rows, and only then deletes the old ones whose table or key differs.
 	Replace(ctx context.Context, rows []Replacement) error
 }
@@ -53,7 +53,7 @@ func remaskTables(ctx context.Context, out Rewritable, run *remaskRun) (err erro
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
-	names, err := archive.NewTables(store, tables).Candidates(ctx, nil)
+	names, err := reader.NewTables(store, tables).Candidates(ctx, nil)
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func remaskTable(ctx context.Context, store Rewriter, maker *tablemap.RowMaker, 
 		if err != nil {
 			return err
 		}
-		system := archive.SystemOfRow(old)
+		system := reader.SystemOfRow(old)
 		if _, ours := layout.Order(old.Key); !ours || !maker.MayHold(table, system) {
 			continue // another program's row, or that of a sink whose table has a name of this template's form
 		}

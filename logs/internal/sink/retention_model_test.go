@@ -11,8 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/topo/topo/logs/internal/archive"
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/reader"
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/retention"
 	"github.com/topo/topo/logs/internal/sqlite"
@@ -273,7 +273,7 @@ func runSQLiteSink(t *testing.T, sink *Sink, records []record.Record) (before, a
 	return before, after
 }
 
-func scanAll(t *testing.T, store archive.RowStore, table string) (rows []layout.Row) {
+func scanAll(t *testing.T, store reader.RowStore, table string) (rows []layout.Row) {
 	t.Helper()
 	for row, err := range store.Scan(t.Context(), layout.Scan{Table: table}) {
 		if err != nil {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/topo/topo/logs/internal/archive"
 	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/reader"
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/source"
 )
@@ -32,7 +32,7 @@ type Sink struct {
 // An Output is one kind of sink.
 type Output interface {
 	Check(ctx context.Context) error
-	Open(ctx context.Context) (archive.Archive, error)
+	Open(ctx context.Context) (reader.Reader, error)
 	Audit(ctx context.Context, to *AuditTarget) error
 }
 

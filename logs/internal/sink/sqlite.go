@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/topo/topo/bolt"
-	"github.com/topo/topo/logs/internal/archive"
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/reader"
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/source"
 	"github.com/topo/topo/logs/internal/sqlite"
@@ -133,7 +133,7 @@ func (out *SQLite) Check(ctx context.Context) error {
 }
 
 // Open implements [Output].
-func (out *SQLite) Open(ctx context.Context) (archive.Archive, error) {
+func (out *SQLite) Open(ctx context.Context) (reader.Reader, error) {
 	s, err := out.File("")
 	if err != nil {
 		return nil, err
@@ -142,7 +142,7 @@ func (out *SQLite) Open(ctx context.Context) (archive.Archive, error) {
 	if err != nil {
 		return nil, err
 	}
-	return archive.NewTables(store, s.tables), nil
+	return reader.NewTables(store, s.tables), nil
 }
 
 // A sqliteRewriter is the Rewriter of a SQLite sink. It reads by one connection and writes by another.

@@ -1,4 +1,4 @@
-package archive
+package reader
 
 import (
 	"context"
@@ -21,7 +21,7 @@ type RowStore interface {
 	Close() error
 }
 
-// Tables is the Archive of a RowStore.
+// Tables is the Reader of a RowStore.
 //
 // Row keys put the business key before the time, so only the rows of one key lie in time order. Any wider query needs a
 // sort, which spills to a file beyond SortBudget bytes.
@@ -31,12 +31,12 @@ type Tables struct {
 	SortBudget int
 }
 
-// NewTables returns the archive of the store's tables that t names.
+// NewTables returns the reader of the store's tables that t names.
 func NewTables(store RowStore, t *tablemap.Map) *Tables {
 	return &Tables{store, t, 32 << 20}
 }
 
-// Records implements [Archive].
+// Records implements [Reader].
 func (a *Tables) Records(ctx context.Context, s *Selection, yield func(record.Record) bool) error {
 	sorter := spill.New(a.SortBudget, s.Limit)
 	defer sorter.Close()
@@ -68,7 +68,7 @@ func (a *Tables) Records(ctx context.Context, s *Selection, yield func(record.Re
 	return nil
 }
 
-// Count implements [Archive].
+// Count implements [Reader].
 func (a *Tables) Count(ctx context.Context, s *Selection) (n int64, _ error) {
 	err := a.selected(ctx, s, true, func(layout.Row) bool {
 		n++
@@ -77,7 +77,7 @@ func (a *Tables) Count(ctx context.Context, s *Selection) (n int64, _ error) {
 	return n, err
 }
 
-// List implements [Archive].
+// List implements [Reader].
 func (a *Tables) List(ctx context.Context, everything *Selection) (list []Table, _ error) {
 	err := a.eachTable(ctx, everything, func(name string) (more bool, err error) {
 		t := Table{Name: name}
@@ -92,7 +92,7 @@ func (a *Tables) List(ctx context.Context, everything *Selection) (list []Table,
 	return list, err
 }
 
-// Systems implements [Archive].
+// Systems implements [Reader].
 func (a *Tables) Systems(ctx context.Context) ([]string, error) {
 	systems := slices.Collect(maps.Keys(a.Names.Named))
 	err := a.eachTable(ctx, new(Selection), func(name string) (bool, error) {

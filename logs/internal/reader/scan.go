@@ -1,4 +1,4 @@
-package archive
+package reader
 
 import (
 	"bytes"
@@ -26,7 +26,7 @@ const ClockMargin = 24 * time.Hour
 // and a table that the pipeline took over from another program still has that program's rows.
 type tableScan struct {
 	*Selection
-	archive  *Tables
+	tables   *Tables
 	table    string
 	named    bool // the sink has the table by name, and so several systems may share it
 	keysOnly bool // the row keys alone show which rows are selected
@@ -38,7 +38,7 @@ type tableScan struct {
 // the rows may lack their cells.
 func (a *Tables) scan(ctx context.Context, table string, s *Selection, keysOnly bool, take func(layout.Row) bool,
 ) (more bool, _ error) {
-	t := &tableScan{Selection: s, archive: a, table: table, named: a.Names.IsNamed(table)}
+	t := &tableScan{Selection: s, tables: a, table: table, named: a.Names.IsNamed(table)}
 	if len(s.Keys) == 0 {
 		first, found, err := a.firstRow(ctx, table)
 		if err != nil || !found {
@@ -82,7 +82,7 @@ func SystemOfRow(row layout.Row) string { return gjson.GetBytes(row.JSON, "syste
 
 // owns reports whether the sink would have put a record of the system in the table.
 func (t *tableScan) owns(system string) bool {
-	if system != t.lastOwned && t.archive.Names.MayHold(t.table, system) {
+	if system != t.lastOwned && t.tables.Names.MayHold(t.table, system) {
 		t.lastOwned = system
 	}
 	return t.named || system != "" && system == t.lastOwned
@@ -118,7 +118,7 @@ func (t *tableScan) ranges() (specs []layout.Scan) {
 func (t *tableScan) read(ctx context.Context, spec layout.Scan, take func(layout.Row) bool) (more bool, _ error) {
 	none, from, to := layout.AppendTime(nil, time.Time{}), layout.AppendTime(nil, t.From), layout.AppendTime(nil, t.To)
 	taken := 0
-	for row, err := range t.archive.Scan(ctx, spec) {
+	for row, err := range t.tables.Scan(ctx, spec) {
 		if err != nil {
 			return false, err
 		}

@@ -1,4 +1,4 @@
-package archive
+package reader
 
 import (
 	"context"
@@ -11,18 +11,18 @@ import (
 	"github.com/topo/topo/logs/internal/search"
 )
 
-// Elastic is the Archive of a search server.
+// Elastic is the Reader of a search server.
 type Elastic struct {
 	Store *search.Store
 	io.Closer
 }
 
-// Records implements [Archive].
+// Records implements [Reader].
 func (a *Elastic) Records(ctx context.Context, s *Selection, yield func(record.Record) bool) error {
 	return a.read(ctx, s, func(found *search.Selection) error { return readHits(ctx, found, s.Limit, &s.Omitted, yield) })
 }
 
-// Count implements [Archive].
+// Count implements [Reader].
 func (a *Elastic) Count(ctx context.Context, s *Selection) (n int64, err error) {
 	err = a.read(ctx, s, func(found *search.Selection) error {
 		n, err = countHits(ctx, found, s.Limit, &s.Omitted)
@@ -92,7 +92,7 @@ func countHits(ctx context.Context, found *search.Selection, limit int, omitted 
 	return n, err
 }
 
-// List implements [Archive].
+// List implements [Reader].
 func (a *Elastic) List(ctx context.Context, everything *Selection) ([]Table, error) {
 	indices, err := a.Store.Indices(ctx)
 	if err != nil {
@@ -114,7 +114,7 @@ func (a *Elastic) List(ctx context.Context, everything *Selection) ([]Table, err
 	return tables, nil
 }
 
-// Systems implements [Archive].
+// Systems implements [Reader].
 func (a *Elastic) Systems(ctx context.Context) ([]string, error) {
 	found, err := a.Store.Select(ctx, search.Query{})
 	if err != nil {

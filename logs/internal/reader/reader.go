@@ -1,4 +1,4 @@
-package archive
+package reader
 
 import (
 	"context"
@@ -8,8 +8,8 @@ import (
 	"github.com/topo/topo/logs/internal/search"
 )
 
-// An Archive reads the records of one sink. Its methods note in the selection's Omitted what they cannot read.
-type Archive interface {
+// A Reader reads the records of one sink. Its methods note in the selection's Omitted what they cannot read.
+type Reader interface {
 	Records(ctx context.Context, s *Selection, yield func(record.Record) bool) error
 	// Count may stop at the selection's limit, or count past it.
 	Count(ctx context.Context, s *Selection) (int64, error)
@@ -49,7 +49,7 @@ func (o *Omissions) addForeign(table string) {
 	o.Foreign[table]++
 }
 
-// A Selection is a logs.Query in the form that an Archive takes.
+// A Selection is a logs.Query in the form that a Reader takes.
 type Selection struct {
 	Systems, Keys []string // each is given once
 	From, To      time.Time
