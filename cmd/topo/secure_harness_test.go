@@ -20,7 +20,7 @@ import (
 	"github.com/topo/topo/internal/testkit/testserver"
 )
 
-// vault is a cluster set up as docs/cluster/security.md says. Its etcd is configured by deploy/etcd.yaml.
+// vault is a cluster set up as docs/cluster/setup.md says. Its etcd is configured by deploy/etcd.yaml.
 // Its user is an admin.
 type vault struct {
 	user
