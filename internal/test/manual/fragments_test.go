@@ -4,9 +4,7 @@ package manual_test
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
-	"os"
 	"time"
 
 	"github.com/topo/topo/bolt"
@@ -28,11 +26,6 @@ type (
 	Order   struct{ ID, Shop, Item, Customer string }
 	Click   struct{ User string }
 	Reading struct{ Value float64 }
-	Job     struct{ Receipt string }
-	Queue   struct {
-		Receive func(context.Context) (Job, error)
-		Delete  func(receipt string)
-	}
 )
 
 var (
@@ -103,38 +96,6 @@ func Example_deadLetters() {
 		}))
 
 	topology.AddReplay(t, "again", spout.Values(letters...)) // any spout of topology.DeadLetter
-}
-
-type archive struct{ db *sql.DB }
-
-func (a archive) Write(ctx context.Context, orders []Order) error {
-	batch, err := json.Marshal(orders)
-	if err != nil {
-		return topology.Permanent(err)
-	}
-	_, err = a.db.ExecContext(ctx, `INSERT OR REPLACE INTO orders SELECT value ->> 'ID', value FROM json_each(?)`, string(batch))
-	return topology.Unavailable(err) // which is nil if err is
-}
-
-func (a archive) Close() error { return a.db.Close() }
-
-func openArchive(context.Context, topology.Task) (archive, error) {
-	db, err := sql.Open("sqlite", os.Getenv("ARCHIVE"))
-	return archive{db}, err
-}
-
-type jobSpout struct{ queue *Queue }
-
-func (s jobSpout) Next(ctx context.Context) (Job, string, error) {
-	job, err := s.queue.Receive(ctx)
-	return job, job.Receipt, topology.Unavailable(err)
-}
-
-func (s jobSpout) Ack(receipt string) { s.queue.Delete(receipt) }
-
-func Example_connectors() {
-	topology.AddBolt(t, "archive", orders.Shuffle(), bolt.Batch(bolt.BatchConfig[Order]{}, openArchive))
-	var _ topology.Spout[Job, string] = jobSpout{}
 }
 
 func Example_hbase() {
