@@ -11,22 +11,15 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 // awaitLong is for what waits on a JVM, or on another program's back-off.
-func awaitLong(t *testing.T, what string, ok func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(testserver.Patience); !ok(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
+var awaitLong = poll.Limit(testserver.Patience).Until
 
 // A numberedFile is a log in which every other line is the same, and none has a time.
 type numberedFile struct {

@@ -22,7 +22,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/topo/topo/internal/testkit/rig"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/logs/internal/source"
 	"github.com/topo/topo/proto/topo/v1"
@@ -69,7 +69,7 @@ func serve(t *testing.T, config string) *livePipeline {
 			addr = in.Addr.String()
 		}
 		if addr != "" {
-			rig.Eventually(t, src.spec.Name+" listens", func() bool {
+			poll.Until(t, src.spec.Name+" listens", func() bool {
 				conn, err := net.Dial("tcp", addr)
 				return err == nil && conn.Close() == nil
 			})
@@ -97,7 +97,7 @@ func (p *livePipeline) stored() []Record {
 // postLines sends until it is not told to come back later. The headers are names and values in turn.
 func postLines(t *testing.T, client *http.Client, url, body string, headers ...string) (status int) {
 	t.Helper()
-	rig.Eventually(t, "the request is answered", func() bool {
+	poll.Until(t, "the request is answered", func() bool {
 		req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(body))
 		for pair := range slices.Chunk(headers, 2) {
 			req.Header.Set(pair[0], pair[1])

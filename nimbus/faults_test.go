@@ -14,6 +14,7 @@ import (
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/rpc/privatepb"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/rig"
 	"github.com/topo/topo/nimbus"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -77,13 +78,13 @@ func (c *cluster) submit(name string) error {
 func (c *cluster) run(names ...string) {
 	for _, name := range names {
 		must(0, c.submit(name))
-		rig.Eventually(c.t, name+" to run", func() bool { return must(c.Status(c.t.Context(), name)).GetHealth().GetWorkersRunning() == 1 })
+		poll.Until(c.t, name+" to run", func() bool { return must(c.Status(c.t.Context(), name)).GetHealth().GetWorkersRunning() == 1 })
 	}
 }
 
 func (c *cluster) kill(name string) *topov1.KillOutcome {
 	outcome := must(c.Kill(c.t.Context(), &topov1.KillRequest{Name: name}))
-	rig.Eventually(c.t, name+" to stop", func() bool {
+	poll.Until(c.t, name+" to stop", func() bool {
 		_, running := c.workers(name)
 		return running == 0
 	})
@@ -124,7 +125,7 @@ func TestAnUnreadableKeyAffectsOneTopology(t *testing.T) {
 	for _, key := range []string{notice, "/topo/hosts/" + host, "/topo/cluster", "/topo/leader"} {
 		whole := c.value(key)
 		must(c.etcd.Put(ctx, key, whole[:len(whole)/2]))
-		rig.Eventually(t, "the repair of "+key, func() bool { return c.value(key) == whole })
+		poll.Until(t, "the repair of "+key, func() bool { return c.value(key) == whole })
 	}
 	c.run("second")
 	check()
@@ -163,7 +164,7 @@ func TestANameIsFoundAfterItsPinsAreRetired(t *testing.T) {
 	}}
 	must(c.etcd.Put(ctx, "/topo/pins/pinned", string(must(etcdstate.Encode(lost)))))
 	retired := func() bool { return c.value("/topo/pins/pinned") == "" && c.value("/topo/retired/pinned") != "" }
-	rig.Eventually(t, "the retirement", retired)
+	poll.Until(t, "the retirement", retired)
 
 	if _, err := c.api.Submit(ctx, request); !strings.Contains(fmt.Sprint(err), "stays on host gone") {
 		t.Errorf("a submission gave %v, want a refusal that names its pinned host", err)
@@ -175,7 +176,7 @@ func TestANameIsFoundAfterItsPinsAreRetired(t *testing.T) {
 
 	request.DryRun, request.ForgetHosts = false, true
 	must(c.api.Submit(ctx, request))
-	rig.Eventually(t, "a later epoch", func() bool { return must(c.Status(ctx, "pinned")).GetAssignment().GetEpoch() > lost.GetEpoch() })
+	poll.Until(t, "a later epoch", func() bool { return must(c.Status(ctx, "pinned")).GetAssignment().GetEpoch() > lost.GetEpoch() })
 }
 
 func TestAFullEtcd(t *testing.T) {
@@ -185,7 +186,7 @@ func TestAFullEtcd(t *testing.T) {
 	c.run("first", "second", "kept")
 	leader := c.daemon
 	c.startNimbus() // the standby, which the client asks from now on
-	rig.Eventually(t, "the alarm", func() bool {
+	poll.Until(t, "the alarm", func() bool {
 		_, err := c.etcd.Put(ctx, "/another-program", strings.Repeat("x", 100<<10))
 		return errors.Is(err, rpctypes.ErrNoSpace)
 	})

@@ -19,6 +19,7 @@ import (
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/privatepb"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/rig"
 	"github.com/topo/topo/internal/testkit/testserver"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -57,7 +58,7 @@ func realReports(tb testing.TB) (reports []*topov1.TaskReport) {
 	top := pipeline(values, topology.DataDir(tb.TempDir()))
 	stop := background(tb, func(ctx context.Context) error { return topology.Run(ctx, top) })
 	defer stop()
-	rig.Eventually(tb, "every ack", func() bool {
+	poll.Until(tb, "every ack", func() bool {
 		var acked uint64
 		reports = top.Status()
 		for _, r := range reports {

@@ -10,7 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/topo/topo/internal/testkit/rig"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/nimbus"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -109,7 +109,7 @@ func TestSurveys(t *testing.T) {
 			}
 		}
 		first.hang.Unlock()
-		rig.Eventually(t, "its answer", func() bool {
+		poll.Until(t, "its answer", func() bool {
 			n, _ := others()
 			return n == 0
 		})
@@ -124,7 +124,7 @@ func TestSurveys(t *testing.T) {
 			_, problems := others()
 			listed <- problems
 		}()
-		rig.Eventually(t, "the call", func() bool { return first.calls.Load() > 0 })
+		poll.Until(t, "the call", func() bool { return first.calls.Load() > 0 })
 		first.leave()
 		if problems := <-listed; !strings.Contains(problems, "host-000 is lost") || strings.Contains(problems, "unanswered") {
 			t.Error(problems)
@@ -132,7 +132,7 @@ func TestSurveys(t *testing.T) {
 	})
 
 	t.Run("the connection to a host that has gone is closed", func(t *testing.T) {
-		rig.Eventually(t, "the close", func() bool { return first.closed.Load() == first.accepted.Load() })
+		poll.Until(t, "the close", func() bool { return first.closed.Load() == first.accepted.Load() })
 		if slices.ContainsFunc(f.hosts[1:], func(h *simulatedHost) bool { return h.closed.Load() > 0 }) {
 			t.Error("another was closed too")
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/localetcd"
-	"github.com/topo/topo/internal/testkit/rig"
+	"github.com/topo/topo/internal/testkit/poll"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/spout"
 	"github.com/topo/topo/supervisor"
@@ -61,13 +61,13 @@ func TestATopologyThatHasLostItsStoreDoesNotStartEmpty(t *testing.T) {
 	cluster, err := etcdstate.Open(etcd, "")
 	check(t, err)
 	defer cluster.Close()
-	rig.Eventually(t, "the cluster to know of a checkpoint", func() bool { // with no call that asks for a report
+	poll.Until(t, "the cluster to know of a checkpoint", func() bool { // with no call that asks for a report
 		snap, err := cluster.Read(ctx)
 		return err == nil && snap.Topologies["count"].GetCheckpointed()
 	})
 	await := func(what string, ok func(*topov1.WorkerStatus) bool) {
 		t.Helper()
-		rig.Eventually(t, what, func() bool {
+		poll.Until(t, what, func() bool {
 			st, err := api.Status(ctx, &topov1.StatusRequest{Name: "count"})
 			return err == nil && len(st.GetWorkers()) == 1 && ok(st.GetWorkers()[0])
 		})

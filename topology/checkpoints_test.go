@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/rpc/privatepb"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/rig"
 	"github.com/topo/topo/topology"
 )
@@ -154,7 +155,7 @@ func TestASupersededWorkerCannotCommit(t *testing.T) {
 	old, _ := start(1, oldJournal)
 	old.awaitCommit(oldJournal)
 	successor, k := start(2, newJournal)
-	rig.Eventually(t, "the successor's checkpoint", func() bool { return newJournal.committed() == 200 })
+	poll.Until(t, "the successor's checkpoint", func() bool { return newJournal.committed() == 200 })
 
 	oldJournal.growTo(150)
 	wantError(t, old.rig.Wait(0), "another run has taken the checkpoints over")
@@ -192,7 +193,7 @@ func TestAnOutageOfTheStoreIsShownAndHoldsOnlyTheAcks(t *testing.T) {
 	}
 	point(t, store, file)
 	j.growTo(200)
-	rig.Eventually(t, "the problem", func() bool {
+	poll.Until(t, "the problem", func() bool {
 		return got.len() == 200 && strings.Contains(f.workerProblems(), "checkpoint store: ")
 	})
 	wantEqual(t, "values acked", j.committed(), 100)
@@ -216,7 +217,7 @@ func TestAWorkerThatLosesTheStoresMountSpoilsNoCheckpoint(t *testing.T) {
 
 	point(t, mount, local)
 	j.growTo(200)
-	rig.Eventually(t, "the problem", func() bool { return strings.Contains(f.workerProblems(), "Mount the store again") })
+	poll.Until(t, "the problem", func() bool { return strings.Contains(f.workerProblems(), "Mount the store again") })
 	if j.committed() == 200 {
 		t.Error("values were acked whose state is not in the store")
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/topo/topo/internal/deadletter/admin"
 	"github.com/topo/topo/internal/encoding/stored"
 	"github.com/topo/topo/internal/rpc/privatepb"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/rig"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/spout"
@@ -111,7 +112,7 @@ func TestRepeatIsTheSameLetter(t *testing.T) {
 		passed := f.bolt("pass", values(f).Shuffle(), pass, topology.Tasks(2))
 		f.bolt("picky", passed.Shuffle(), s.refuseTens, topology.Tasks(2))
 		f.start()
-		rig.Eventually(t, "the acks", func() bool { return f.status("source").Acked == 30 })
+		poll.Until(t, "the acks", func() bool { return f.status("source").Acked == 30 })
 		ids := f.letterIDs()
 		wantEqual(t, "outcomes", f.replay(), [...]uint64{0, 0, 3})
 		f.drain()
@@ -188,7 +189,7 @@ func TestFailedUpgradeUndoesItsLettersAndItsReplays(t *testing.T) {
 
 	s.fixed.Store(true)
 	f, k := s.revision(j, 1, 1)
-	rig.Eventually(t, "the trial's input and replay", func() bool { return f.status("tally").Acked == 12 })
+	poll.Until(t, "the trial's input and replay", func() bool { return f.status("tally").Acked == 12 })
 	f.drain()
 	k.want(t, 25)
 	f.wantLetters()
@@ -351,14 +352,14 @@ func TestFailedUpgradeWithoutStateUndoesItsLettersAndItsReplays(t *testing.T) {
 
 	j.growTo(35)
 	f = s.stateless(j, 2, 1)
-	rig.Eventually(t, "the trial's letters", func() bool { return len(f.letterIDs()) == 4 })
+	poll.Until(t, "the trial's letters", func() bool { return len(f.letterIDs()) == 4 })
 	wantEqual(t, "outcomes of a replay that fails", f.replay(), [...]uint64{0, 0, 4})
 	s.fixed.Store(true)
 	wantEqual(t, "outcomes of one that succeeds", f.replay(), [...]uint64{4, 0, 0})
 	f.drain()
 
 	f, k := s.revision(j, 1, 1)
-	rig.Eventually(t, "the trial's input and replay", func() bool { return f.status("tally").Acked >= 22 })
+	poll.Until(t, "the trial's input and replay", func() bool { return f.status("tally").Acked >= 22 })
 	f.drain()
 	k.want(t, 35)
 	f.wantLetters()

@@ -10,7 +10,7 @@ import (
 
 	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/internal/deadletter"
-	"github.com/topo/topo/internal/testkit/rig"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/spout"
 	"github.com/topo/topo/topology"
 )
@@ -61,11 +61,11 @@ func TestQueuedLettersGoBackToWhereTheyFailed(t *testing.T) {
 		f.bolt("picky", topology.Fields(s, func(v int) int { return v }), p.execute, topology.Tasks(3))
 		bystander := f.collect("bystander", s.Shuffle())
 		f.start()
-		rig.Eventually(t, "the acks", func() bool { return src.acked.len() == 4 })
+		poll.Until(t, "the acks", func() bool { return src.acked.len() == 4 })
 
 		p.fixed.Store(true)
 		wantEqual(t, "queued", f.queueAll(), 2)
-		rig.Eventually(t, "the replay", func() bool { return f.queued() == 0 })
+		poll.Until(t, "the replay", func() bool { return f.queued() == 0 })
 		f.drain()
 		wantInts(t, "stored", sorted(p.stored.all()), upTo(4))
 		// A bolt's letter goes to that bolt alone. A root's goes to every subscriber.
@@ -161,7 +161,7 @@ func TestLettersGoToTheirBoltBeforeTheSourceMoves(t *testing.T) {
 		src := &source{n: 4, endless: true}
 		f.bolt("picky", f.spout("source", src, topology.MaxTries(2)).Shuffle(), new(picky).execute)
 		f.start()
-		rig.Eventually(t, "the letters", func() bool { return held.len() == 2 && src.acked.len() >= 2 })
+		poll.Until(t, "the letters", func() bool { return held.len() == 2 && src.acked.len() >= 2 })
 		wantInts(t, "acks while the letters are held", sorted(src.acked.all()), []int{0, 3})
 		for _, h := range held.all() {
 			h.Done(nil)
@@ -216,7 +216,7 @@ func TestReplaySpoutDeliversWhatFitsAndKeepsTheRest(t *testing.T) {
 		topology.AddReplay(f.Topology, "again", spout.Values(letters...))
 		got := f.collect("picky", f.spout("source", &source{}).Shuffle())
 		f.start()
-		rig.Eventually(t, "the letters", func() bool { s := f.status("again"); return s.Acked+s.DeadLettered == 5 })
+		poll.Until(t, "the letters", func() bool { s := f.status("again"); return s.Acked+s.DeadLettered == 5 })
 		f.drain()
 		wantInts(t, "replayed", sorted(got.all()), []int{1, 2})
 		kept, _ := f.letters()

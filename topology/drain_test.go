@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/topo/topo/internal/testkit/rig"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/topology"
 )
 
@@ -18,7 +18,7 @@ func TestDrainFlushesInGraphOrderAndCollectsTheAcks(t *testing.T) {
 		first := f.script("first", f.spout("source", src).Shuffle(), gather, topology.Tasks(3))
 		got := f.collect("leaf", f.script("second", first.Global(), gather).Shuffle())
 		f.start()
-		rig.Eventually(t, "all to be held", func() bool { return f.status("first").Pending == 100 })
+		poll.Until(t, "all to be held", func() bool { return f.status("first").Pending == 100 })
 		f.drain()
 		wantInts(t, "sums", got.all(), []int{4950})
 		wantInts(t, "acks at Close", src.closed.all(), []int{100})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/internal/encoding/keygroup"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/rig"
 	"github.com/topo/topo/topology"
 )
@@ -84,7 +85,7 @@ func TestLocalOrShuffleLeavesTheWorkerOnlyIfItMust(t *testing.T) {
 		}
 		return 0
 	}})
-	rig.Eventually(t, "the acks", func() bool { return src.acked.len() == src.n })
+	poll.Until(t, "the acks", func() bool { return src.acked.len() == src.n })
 	f.drain()
 	wantInts(t, "near", []int{len(near[0]), len(near[1]), len(near[2])}, []int{150, 0, 150})
 	wantInts(t, "far", []int{len(far[0]), len(far[1]), len(far[2])}, []int{100, 100, 100})

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/rig"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/topology"
@@ -102,7 +103,7 @@ func (f *fixture) run(sources ...*source) {
 		f.finish()
 		return
 	}
-	rig.Eventually(f.t, "the spouts' end", func() bool {
+	poll.Until(f.t, "the spouts' end", func() bool {
 		return !slices.ContainsFunc(sources, func(s *source) bool { return s.closed.len() == 0 })
 	})
 	f.drain()

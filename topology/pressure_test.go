@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/rig"
 	"github.com/topo/topo/spout"
 	"github.com/topo/topo/topology"
@@ -188,7 +189,7 @@ func TestLoneValueIsNotKeptForABatch(t *testing.T) {
 		f.start()
 		for v := range 50 {
 			feed <- v
-			rig.Eventually(t, "the value", func() bool { return got.len() == v+1 })
+			poll.Until(t, "the value", func() bool { return got.len() == v+1 })
 		}
 		f.drain()
 	})
@@ -220,11 +221,11 @@ func TestStalledTaskBlocksOnlyItsOwnSenders(t *testing.T) {
 	f.bolt("stalled", f.spout("blocked", blocked).Shuffle(), func(call, int, ints) error { <-resume; return nil })
 	f.bolt("quick", f.spout("free", free).Shuffle(), pass)
 	f.startRig(rig.Config{}) // both spouts in one worker, and both bolts in the other
-	rig.Eventually(t, "the free spout's acks", func() bool { return free.acked.len() == free.n })
+	poll.Until(t, "the free spout's acks", func() bool { return free.acked.len() == free.n })
 	if emitted := f.status("blocked").Emitted; emitted > 100 {
 		t.Errorf("%d values were emitted to a stalled task", emitted)
 	}
 	close(resume)
-	rig.Eventually(t, "the blocked spout's acks", func() bool { return blocked.acked.len() == blocked.n })
+	poll.Until(t, "the blocked spout's acks", func() bool { return blocked.acked.len() == blocked.n })
 	f.drain()
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/rig"
 	"github.com/topo/topo/topology"
 )
@@ -121,7 +122,7 @@ func TestBadRecordsHoldUpNeitherTheirNeighboursNorCheckpoints(t *testing.T) {
 // awaitParked waits until the tally has so many parked inputs, and has settled all others, and then for a checkpoint of that.
 func (f *fixture) awaitParked(store string, j *journal, parked int) {
 	f.t.Helper()
-	rig.Eventually(f.t, "the parked inputs", func() bool {
+	poll.Until(f.t, "the parked inputs", func() bool {
 		r := f.status("tally")
 		return int(r.Pending) == parked && int(r.Acked) == int(j.length.Load())-parked
 	})
@@ -131,7 +132,7 @@ func (f *fixture) awaitParked(store string, j *journal, parked int) {
 		return number
 	}
 	before := newest()
-	rig.Eventually(f.t, "a checkpoint", func() bool { return newest() >= before+2 })
+	poll.Until(f.t, "a checkpoint", func() bool { return newest() >= before+2 })
 	wantEqual(f.t, "all values are acked", j.committed() == int(j.length.Load()), false)
 }
 

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/rig"
 	"github.com/topo/topo/spout"
 	"github.com/topo/topo/topology"
@@ -181,7 +182,7 @@ func everywhereStateful(t *testing.T, body func(*testing.T, *fixture)) {
 
 func (f *fixture) awaitCommit(j *journal) {
 	f.t.Helper()
-	rig.Eventually(f.t, "a checkpoint of every value", func() bool { return j.committed() == int(j.length.Load()) })
+	poll.Until(f.t, "a checkpoint of every value", func() bool { return j.committed() == int(j.length.Load()) })
 }
 
 func (f *fixture) runThrough(j *journal) {
@@ -248,7 +249,7 @@ func TestEachValueCountsOnceThroughKillsAndBrokenStreams(t *testing.T) {
 	for round := range rounds {
 		before := executed.Load()
 		j.growTo((round + 1) * step)
-		rig.Eventually(t, "progress", func() bool { return executed.Load() > before+step/4 })
+		poll.Until(t, "progress", func() bool { return executed.Load() > before+step/4 })
 		if worker := round % 3; round%4 == 3 {
 			f.rig.Cut(2)
 		} else {
@@ -273,7 +274,7 @@ func TestStateFollowsItsKeysToAnyNumberOfTasks(t *testing.T) {
 			func(call, int, ints) error { executed.Add(1); return nil }, topology.Tasks(tasks))
 		j.growTo((round + 1) * 1000)
 		f.start()
-		rig.Eventually(t, "the new values", func() bool { return executed.Load() >= 1000 })
+		poll.Until(t, "the new values", func() bool { return executed.Load() >= 1000 })
 		f.drain()
 		k.want(t, (round+1)*1000)
 		wantEqual(t, "values executed", executed.Load(), 1000)

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/topo/topo/internal/observe/metrics"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/rig"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/spout"
@@ -42,13 +43,13 @@ func TestUnanchoredTuplesThatABreakMayHaveLostAreCounted(t *testing.T) {
 	lost := func(component string) uint64 { return report(component).GetCounters()[metrics.UnanchoredLost] }
 
 	feed <- confirmed
-	rig.Eventually(t, "the ack, which follows the credit", func() bool { return f.status("source").Acked == 1 })
+	poll.Until(t, "the ack, which follows the credit", func() bool { return f.status("source").Acked == 1 })
 	feed <- blocking
-	rig.Eventually(t, "the second value", blocked.Load)
+	poll.Until(t, "the second value", blocked.Load)
 	feed <- queued
-	rig.Eventually(t, "the queue", func() bool { return report("leaf").GetQueued() == 3 })
+	poll.Until(t, "the queue", func() bool { return report("leaf").GetQueued() == 3 })
 	f.rig.Cut(1)
-	rig.Eventually(t, "the counts", func() bool { return lost("sender") > 0 && lost("leaf") > 0 })
+	poll.Until(t, "the counts", func() bool { return lost("sender") > 0 && lost("leaf") > 0 })
 	wantEqual(t, "tuples that the sender has had no credit for", lost("sender"), 2)
 	wantEqual(t, "tuples that the receiver has dropped", lost("leaf"), 1)
 	close(resume)

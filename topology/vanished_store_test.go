@@ -11,7 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/topo/topo/internal/testkit/rig"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/topology"
 )
 
@@ -38,7 +38,7 @@ func (r storeRun) unmount(more int) (bare, marker string) {
 	bare = r.t.TempDir()
 	point(r.t, r.mount, bare)
 	r.journal.growTo(200 + more)
-	rig.Eventually(r.t, "the problem", func() bool {
+	poll.Until(r.t, "the problem", func() bool {
 		marker = regexp.MustCompile(`\w+\.replace`).FindString(r.workerProblems())
 		return marker != ""
 	})

@@ -11,6 +11,7 @@ import (
 
 	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/internal/rpc/privatepb"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/rig"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/spout"
@@ -28,12 +29,12 @@ func TestLostWorkersTuplesAreReplayedWithoutUsingUpTries(t *testing.T) {
 		return nil
 	})
 	f.start()
-	rig.Eventually(t, "all to be held", func() bool { return f.status("leaf").Pending == 500 })
+	poll.Until(t, "all to be held", func() bool { return f.status("leaf").Pending == 500 })
 	f.rig.Kill(1)
-	rig.Eventually(t, "the problem", func() bool { return strings.Contains(fmt.Sprint(f.rig.Reports()[0].Problems), "worker 1") })
+	poll.Until(t, "the problem", func() bool { return strings.Contains(fmt.Sprint(f.rig.Reports()[0].Problems), "worker 1") })
 	holding.Store(false)
 	f.rig.Restart(1)
-	rig.Eventually(t, "the acks", func() bool { return src.acked.len() == src.n })
+	poll.Until(t, "the acks", func() bool { return src.acked.len() == src.n })
 	s := f.status("source")
 	wantEqual(t, "replayed, failed and dead-lettered", [...]uint64{s.Replayed, s.Failed, s.DeadLettered}, [...]uint64{500, 0, 0})
 	wantEqual(t, "problems", len(f.rig.Reports()[0].Problems), 0)
@@ -51,11 +52,11 @@ func TestBreakBetweenTwoOtherWorkersReachesTheSpout(t *testing.T) {
 	f.startRig(rig.Config{Proxied: true, Place: func(component string, _ int) int {
 		return map[string]int{"pass": 0, "leaf": 1, "source": 2, "bystander": 2, "hold": 0}[component]
 	}})
-	rig.Eventually(t, "tuples in flight", func() bool { return arrived.Load() && held.len() == 1 })
+	poll.Until(t, "tuples in flight", func() bool { return arrived.Load() && held.len() == 1 })
 	f.rig.Cut(1)
-	rig.Eventually(t, "replays", func() bool { return f.status("source").Replayed > 0 })
+	poll.Until(t, "replays", func() bool { return f.status("source").Replayed > 0 })
 	close(resume)
-	rig.Eventually(t, "the acks", func() bool { return src.acked.len() == src.n })
+	poll.Until(t, "the acks", func() bool { return src.acked.len() == src.n })
 	wantEqual(t, "replays of a spout that does not use that stream", f.status("bystander").Replayed, 0)
 	held.all()[0].Done(nil)
 	f.drain()
@@ -101,7 +102,7 @@ func TestNothingIsLostOrAckedEarlyUnderFaults(t *testing.T) {
 			for i := range faults {
 				allowed.Store(n)
 				before := src.acked.len()
-				rig.Eventually(t, "progress", func() bool { return src.acked.len() > before || src.acked.len() >= n })
+				poll.Until(t, "progress", func() bool { return src.acked.len() > before || src.acked.len() >= n })
 				allowed.Store(highest.Load() + 200)
 				if victim := random.IntN(workers); i%3 == 0 {
 					f.rig.Kill(victim)
@@ -111,7 +112,7 @@ func TestNothingIsLostOrAckedEarlyUnderFaults(t *testing.T) {
 				}
 			}
 			allowed.Store(n)
-			rig.Eventually(t, "the acks", func() bool { return src.acked.len() >= n && len(distinct(src.acked.all())) == n })
+			poll.Until(t, "the acks", func() bool { return src.acked.len() >= n && len(distinct(src.acked.all())) == n })
 			f.drain()
 			_, letters := f.letters()
 			wantInts(t, "dead letters", letters, nil)
@@ -124,15 +125,15 @@ func TestDeactivateStopsNewInputOnly(t *testing.T) {
 	held := f.holdAll("hold", topology.AddSpout(f.Topology, "source", spout.Chan(feed)).Shuffle())
 	f.start()
 	feed <- 0
-	rig.Eventually(t, "the first value", func() bool { return held.len() == 1 })
+	poll.Until(t, "the first value", func() bool { return held.len() == 1 })
 	f.rig.Order(topov1.Activity_ACTIVITY_INACTIVE)
 	f.rig.Reports() // they come after the order has been obeyed
 	feed <- 1
 	held.all()[0].Done(nil)
-	rig.Eventually(t, "its ack", func() bool { return f.status("source").Acked == 1 })
+	poll.Until(t, "its ack", func() bool { return f.status("source").Acked == 1 })
 	wantEqual(t, "emitted while inactive", f.status("source").Emitted, 1)
 	f.rig.Order(topov1.Activity_ACTIVITY_ACTIVE)
-	rig.Eventually(t, "the second value", func() bool { return held.len() == 2 })
+	poll.Until(t, "the second value", func() bool { return held.len() == 2 })
 	held.all()[1].Done(nil)
 	f.drain()
 }
@@ -141,7 +142,7 @@ func TestWorkerThatLeavesGetsItsAcksAndCanComeBack(t *testing.T) {
 	f, src := newFixture(t, 2), &source{n: 10, endless: true}
 	got := f.collect("leaf", f.script("sum", f.spout("source", src).Shuffle(), gather).Shuffle())
 	f.start()
-	rig.Eventually(t, "all to be held", func() bool { return f.status("sum").Pending == 10 })
+	poll.Until(t, "all to be held", func() bool { return f.status("sum").Pending == 10 })
 	f.rig.Leave(0)
 	if err := f.rig.Wait(0); err != nil {
 		t.Fatal(err)
@@ -150,7 +151,7 @@ func TestWorkerThatLeavesGetsItsAcksAndCanComeBack(t *testing.T) {
 
 	src.n = 12
 	f.rig.Restart(0)
-	rig.Eventually(t, "the new values to be held", func() bool { return f.status("sum").Pending == 2 })
+	poll.Until(t, "the new values to be held", func() bool { return f.status("sum").Pending == 2 })
 	f.drain()
 	wantInts(t, "sums", got.all(), []int{45, 21})
 }
@@ -160,11 +161,11 @@ func TestWorkersGoOnWithoutTheirSupervisor(t *testing.T) {
 	got := f.collect("leaf", topology.AddSpout(f.Topology, "source", spout.Chan(feed)).Shuffle())
 	f.startRig(rig.Config{Proxied: true})
 	feed <- 0
-	rig.Eventually(t, "the first ack", func() bool { return f.status("source").Acked == 1 })
+	poll.Until(t, "the first ack", func() bool { return f.status("source").Acked == 1 })
 	f.rig.StopSupervising()
 	f.rig.Cut(1)
 	feed <- 1
-	rig.Eventually(t, "the second value", func() bool { return got.len() >= 2 })
+	poll.Until(t, "the second value", func() bool { return got.len() >= 2 })
 }
 
 func TestWorkerRefusesAnotherGraph(t *testing.T) {
@@ -184,7 +185,7 @@ func TestPeersRefuseAnotherDeploymentOrEpoch(t *testing.T) {
 		f := newFixture(t, 2)
 		got := f.collect("leaf", f.spout("source", &source{n: 1}).Shuffle())
 		f.startRig(rig.Config{Amend: amend})
-		rig.Eventually(t, want, func() bool {
+		poll.Until(t, want, func() bool {
 			problems := f.rig.Reports()[0].Problems
 			return len(problems) == 1 && strings.Contains(problems[0].Error, want)
 		})
@@ -228,7 +229,7 @@ func TestLargeValuesCrossTheWire(t *testing.T) {
 	s := topology.AddSpout(f.Topology, "source", spout.Values([]byte{1}, make([]byte, 40<<20), []byte{1, 2}))
 	topology.AddBolt(f.Topology, "leaf", s.Shuffle(), bolt.Sink(func(_ call, v []byte) error { sizes.add(len(v)); return nil }))
 	f.start()
-	rig.Eventually(t, "the values", func() bool { return sizes.len() == 3 })
+	poll.Until(t, "the values", func() bool { return sizes.len() == 3 })
 	f.drain()
 	wantInts(t, "sizes", sizes.all(), []int{1, 40 << 20, 2})
 }

@@ -7,6 +7,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/topo/topo/bolt/hbase"
+	"github.com/topo/topo/internal/testkit/poll"
 )
 
 // No test may leave a goroutine behind, whatever it did to the servers.
@@ -46,13 +47,4 @@ func scan(t testing.TB, c *hbase.Client, spec hbase.ScanSpec) (rows []hbase.Row,
 }
 
 // eventually polls until try succeeds.
-func eventually(t testing.TB, try func() error) {
-	t.Helper()
-	for deadline := time.Now().Add(3 * time.Minute); ; time.Sleep(20 * time.Millisecond) {
-		if err := try(); err == nil {
-			return
-		} else if time.Now().After(deadline) {
-			t.Fatal(err)
-		}
-	}
-}
+var eventually = poll.Limit(3 * time.Minute).UntilNil

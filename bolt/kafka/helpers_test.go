@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/spout"
 	"github.com/topo/topo/topology"
 )
@@ -22,14 +23,7 @@ const deadline = 2 * time.Minute
 
 var discard = slog.New(slog.DiscardHandler)
 
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for end := time.Now().Add(deadline); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(end) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
+var eventually = poll.Limit(deadline).Until
 
 // A sink is a running topology that writes the records that it is sent.
 type sink struct {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/topo/topo/bolt/window"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/rig"
 	"github.com/topo/topo/topology"
 )
@@ -34,7 +35,7 @@ func TestWindowsSurviveKilledWorkers(t *testing.T) {
 					p.add(e.ID%partitions, e)
 					events = append(events, e)
 				}
-				rig.Eventually(t, "more windows", func() bool { return len(j.all()) > before })
+				poll.Until(t, "more windows", func() bool { return len(j.all()) > before })
 				r.Kill(round)
 				r.Restart(round)
 			}
@@ -43,7 +44,7 @@ func TestWindowsSurviveKilledWorkers(t *testing.T) {
 				want = append(want, w.line(sortedIDs(w)))
 			}
 			p.setEnded(true)
-			rig.Eventually(t, "the spouts' end", func() bool { return finished(r) == 2 })
+			poll.Until(t, "the spouts' end", func() bool { return finished(r) == 2 })
 			r.Drain()
 			j.want(want...)
 		})

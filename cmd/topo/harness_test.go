@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/observe/view"
+	"github.com/topo/topo/internal/testkit/poll"
 )
 
 // patience bounds every wait. It is met only by a failing test.
@@ -158,16 +159,7 @@ func (u user) await(name, what string, ok func(view.Status) bool) (s view.Status
 	return s
 }
 
-func eventually(t *testing.T, what string, ok func() bool) {
-	t.Helper()
-	for start := time.Now(); !ok(); {
-		waited := time.Since(start)
-		if waited > patience {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-		time.Sleep(min(50*time.Millisecond+waited/4, time.Second)) // most looks cost a process
-	}
-}
+var eventually = poll.Limit(patience).Until
 
 func mustSay(t *testing.T, text string, phrases ...string) {
 	t.Helper()

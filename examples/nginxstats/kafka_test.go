@@ -17,6 +17,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/topology"
 )
@@ -154,7 +155,7 @@ func TestSuspectsGoBackToKafkaAcrossAStopAndARescale(t *testing.T) {
 	defer stop()
 	result := make(chan error, 1)
 	go func() { result <- run(ctx) }()
-	testserver.Eventually(t, func() error {
+	poll.Limit(testserver.Patience).UntilNil(t, func() error {
 		offsets, err := in.Committed()
 		if err == nil && offsets[0]+offsets[1]+offsets[2] != int64(first+2) {
 			err = fmt.Errorf("the offsets are %v, and %d records were sent", offsets, first+2)

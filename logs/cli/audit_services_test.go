@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topo/topo/bolt/hbase"
-	"github.com/topo/topo/internal/testkit/rig"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/logs"
 )
@@ -90,7 +90,7 @@ sinks: [{name: hbase, hbase: {zookeeper: "${ZOOKEEPER}", table: "${TOPIC}_{syste
 		if err := run.Start(); err != nil {
 			t.Fatal(err)
 		}
-		rig.Eventually(t, "more rows", func() bool {
+		poll.Until(t, "more rows", func() bool {
 			now, status := p.audit()
 			if status != 0 {
 				t.Errorf("beside the pipeline, audit finds %+v", now.Total)

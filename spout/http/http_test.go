@@ -15,7 +15,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/topo/topo/internal/testkit/rig"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/spout/internal/intaketest"
 	"github.com/topo/topo/spout/listen"
@@ -166,7 +166,7 @@ func TestABodyThatIsCutShortEmitsNothing(t *testing.T) {
 	}
 	defer conn.Close()
 	fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: h\r\nContent-Length: 16000000\r\n\r\none\ntw")
-	rig.Eventually(t, "the body is being read", func() bool { return s.Gauge("buffered_bytes") > 0 })
+	poll.Until(t, "the body is being read", func() bool { return s.Gauge("buffered_bytes") > 0 })
 	if held := s.Gauge("buffered_bytes"); held > 4096 {
 		t.Errorf("%d bytes are held on the sender's word", held)
 	}
@@ -187,12 +187,12 @@ func TestHealthAndStatusFollowAStall(t *testing.T) {
 			t.Log("the spout was not ready in time")
 		}
 	}()
-	rig.Eventually(t, "health fails", func() bool { return s.do("GET /health", nil) == "503 the pipeline is stalled" })
+	poll.Until(t, "health fails", func() bool { return s.do("GET /health", nil) == "503 the pipeline is stalled" })
 	if got := s.do("POST /", chunked("b"), "Authorization: Bearer t"); got != "429 the pipeline is stalled" {
 		t.Error(got)
 	}
 	s.Resume()
-	rig.Eventually(t, "health returns", func() bool { return s.do("GET /health", nil) == "204" })
+	poll.Until(t, "health returns", func() bool { return s.do("GET /health", nil) == "204" })
 }
 
 // FuzzCutter checks the cutter against the obvious way.

@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/spout/kafka"
 	"github.com/topo/topo/topology"
@@ -32,16 +33,7 @@ func must[T any](v T, err error) T {
 }
 
 // eventually waits for check to return nil.
-func eventually(t testing.TB, check func() error) {
-	t.Helper()
-	deadline := time.Now().Add(patience)
-	for err := check(); err != nil; err = check() {
-		if time.Now().After(deadline) {
-			t.Fatalf("after %v: %v", patience, err)
-		}
-		time.Sleep(50 * time.Millisecond)
-	}
-}
+var eventually = poll.Limit(patience).UntilNil
 
 func wantError(t testing.TB, err error, parts ...string) {
 	t.Helper()

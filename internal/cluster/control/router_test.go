@@ -15,7 +15,7 @@ import (
 
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/privatepb"
-	"github.com/topo/topo/internal/testkit/rig"
+	"github.com/topo/topo/internal/testkit/poll"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -179,9 +179,9 @@ func TestALeaderUnderAnotherAddressIsNoSuccessor(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	rig.Eventually(t, "it goes on with the leader", func() bool { return !r.hasSuccessor(t.Context(), leader.addr) })
+	poll.Until(t, "it goes on with the leader", func() bool { return !r.hasSuccessor(t.Context(), leader.addr) })
 	leader.leads.Store(false)
-	rig.Eventually(t, "it finds the successor", func() bool { return r.hasSuccessor(t.Context(), leader.addr) })
+	poll.Until(t, "it finds the successor", func() bool { return r.hasSuccessor(t.Context(), leader.addr) })
 }
 
 func TestEveryAddressThatFailsIsNamed(t *testing.T) {

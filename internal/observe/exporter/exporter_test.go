@@ -17,7 +17,7 @@ import (
 
 	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/internal/rpc/pki"
-	"github.com/topo/topo/internal/testkit/rig"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/topology"
 )
@@ -83,7 +83,7 @@ func start(t *testing.T, e topology.MetricsEndpoint) *topology.Topology {
 			t.Error(err)
 		}
 	})
-	rig.Eventually(t, "a checkpoint of it all", func() bool {
+	poll.Until(t, "a checkpoint of it all", func() bool {
 		text := scrape(topo)
 		return strings.Contains(text, `topo_task_acked_total{topology="sample",component="in",task="0"} 100`) &&
 			strings.Contains(text, "keys in seen\"} 90") && !strings.Contains(text, "topo_checkpoints_total{topology=\"sample\"} 0")

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/test/chaos/lab"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/testserver"
 )
 
@@ -54,18 +55,4 @@ func logTimed(tb testing.TB, format string, args ...any) {
 const patience = 3 * time.Minute
 
 // await waits until probe returns nil.
-func await(tb testing.TB, what string, probe func() error) {
-	tb.Helper()
-	deadline := time.Now().Add(patience)
-	for {
-		began := time.Now()
-		err := probe()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			tb.Fatalf("waited %v for %s: %v", patience, what, err)
-		}
-		time.Sleep(min(max(time.Since(began), 100*time.Millisecond), 2*time.Second)) // a slow machine is asked less often
-	}
-}
+var await = poll.Limit(patience).Await

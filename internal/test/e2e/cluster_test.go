@@ -18,12 +18,13 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 const patience = testserver.Patience
 
-var eventually = testserver.Eventually
+var eventually = poll.Limit(patience).UntilNil
 
 // bin holds the programs under test.
 var bin string

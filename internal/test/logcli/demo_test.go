@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/topo/topo/internal/testkit/rig"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/testserver"
 )
 
@@ -78,7 +78,7 @@ func TestDemoKeepsRunningWithTraffic(t *testing.T) {
 		}
 		page = regexp.MustCompile(`watch it at (http://127\.0\.0\.1:\d+)/#/logtopology$`).FindStringSubmatch(lines.Text())
 	}
-	rig.Eventually(t, "an edge has carried far more than the samples", func() bool {
+	poll.Until(t, "an edge has carried far more than the samples", func() bool {
 		reply, err := http.Post(page[1]+"/api/v1/Nimbus/Status", "application/json", strings.NewReader(`{"name":"logtopology"}`))
 		if err != nil {
 			t.Fatal(err)

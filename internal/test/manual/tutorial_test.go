@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/testserver"
 )
 
@@ -57,7 +58,7 @@ func (r *reader) take(step Step) {
 	if daemon, ok := strings.CutSuffix(step.Command, "&"); ok {
 		r.start(daemon)
 	} else if looking.MatchString(step.Command) {
-		testserver.Eventually(r.t, func() error { return r.run(step) })
+		poll.Limit(testserver.Patience).UntilNil(r.t, func() error { return r.run(step) })
 	} else if err := r.run(step); err != nil {
 		r.t.Fatal(err)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/internal/base/fence"
 	"github.com/topo/topo/internal/rpc/privatepb"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/rig"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/spout"
@@ -50,13 +51,13 @@ func TestWorkerBuildsNoTaskWhileItStandsBy(t *testing.T) {
 	if phase := r.Reports()[0].GetPhase(); phase != topov1.WorkerPhase_WORKER_PHASE_STARTING {
 		t.Errorf("once released it is in %v", phase)
 	}
-	rig.Eventually(t, "the factory", func() bool { return built.Load() > 0 })
+	poll.Until(t, "the factory", func() bool { return built.Load() > 0 })
 }
 
 func TestFencedWorkersStopWithoutADrain(t *testing.T) {
 	top, held := holder()
 	r := rig.Start(t, top, rig.Config{Workers: 2})
-	rig.Eventually(t, "a held tuple", func() bool { return held.Load() > 0 })
+	poll.Until(t, "a held tuple", func() bool { return held.Load() > 0 })
 	r.Order(topov1.Activity_ACTIVITY_FENCE)
 	for i := range 2 {
 		if err := r.Wait(i); !errors.Is(err, fence.ErrDisplaced) {
@@ -68,10 +69,10 @@ func TestFencedWorkersStopWithoutADrain(t *testing.T) {
 func TestWorkersThatLeaveTogetherDoNotWaitForEachOther(t *testing.T) {
 	top, held := holder()
 	r := rig.Start(t, top, rig.Config{Workers: 2})
-	rig.Eventually(t, "a held tuple", func() bool { return held.Load() > 0 })
+	poll.Until(t, "a held tuple", func() bool { return held.Load() > 0 })
 	r.Order(topov1.Activity_ACTIVITY_LEAVE)
 	if err := errors.Join(r.Wait(0), r.Wait(1)); err != nil {
 		t.Fatal(err)
 	}
-	rig.Eventually(t, "word of what was left", func() bool { return strings.Contains(r.Reports()[0].GetError(), "1 unacked") })
+	poll.Until(t, "word of what was left", func() bool { return strings.Contains(r.Reports()[0].GetError(), "1 unacked") })
 }

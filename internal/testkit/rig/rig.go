@@ -17,13 +17,14 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topo/topo/internal/rpc/privatepb"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/proxytest"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/topology"
 )
 
 // Patience is how long a test waits for something that should happen at once.
-const Patience = 90 * time.Second
+const Patience = time.Duration(poll.Default)
 
 // Config says how a rig lays out a topology.
 type Config struct {
@@ -201,7 +202,7 @@ func (r *Rig) Reports() []*topov1.WorkerReport {
 	r.change(func() { r.orders.ReportId++ })
 	reports := make([]*topov1.WorkerReport, len(r.workers))
 	for i, w := range r.workers {
-		Eventually(r.tb, "a report", func() bool {
+		poll.Until(r.tb, "a report", func() bool {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			reports[i] = w.report
@@ -274,14 +275,4 @@ func (r *Rig) ordersFor(i int) *privatepb.Orders {
 		r.cfg.Amend(orders)
 	}
 	return orders
-}
-
-// Eventually waits until ok is true, and fails the test after Patience.
-func Eventually(tb testing.TB, what string, ok func() bool) {
-	tb.Helper()
-	for deadline := time.Now().Add(Patience); !ok(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			tb.Fatalf("gave up waiting for %s", what)
-		}
-	}
 }

@@ -106,7 +106,7 @@ func (c *KafkaCluster) Controller() (id int32) {
 	request.Topics = []kmsg.DescribeQuorumRequestTopic{{
 		Topic: "__cluster_metadata", Partitions: make([]kmsg.DescribeQuorumRequestTopicPartition, 1),
 	}}
-	Eventually(c.t, func() error {
+	eventually(c.t, func() error {
 		reply, err := askBroker[*kmsg.DescribeQuorumResponse](c.t.Context(), c.nodes[c.running()[0]].Addr(), request)
 		if err != nil {
 			return err
@@ -124,7 +124,7 @@ func (c *KafkaCluster) Controller() (id int32) {
 // Replicas waits until the cluster has settled, and returns the ids of a partition's leader and of its other replicas.
 func (c *KafkaCluster) Replicas(topic string, partition int32) (leader int32, followers []int32) {
 	c.t.Helper()
-	Eventually(c.t, func() error {
+	eventually(c.t, func() error {
 		view, err := c.settled()
 		if err != nil {
 			return err
@@ -146,7 +146,7 @@ func (c *KafkaCluster) Replicas(topic string, partition int32) (leader int32, fo
 // that exactly the running replicas are in sync.
 func (c *KafkaCluster) AwaitSettled() {
 	c.t.Helper()
-	Eventually(c.t, func() error {
+	eventually(c.t, func() error {
 		_, err := c.settled()
 		return err
 	})
@@ -195,7 +195,7 @@ func (c *KafkaCluster) ElectUnclean() {
 	c.t.Helper()
 	request := kmsg.NewPtrElectLeadersRequest()
 	request.ElectionType = 1 // unclean; with no topics, for all partitions that need it
-	Eventually(c.t, func() error {
+	eventually(c.t, func() error {
 		_, electErr := askBroker[*kmsg.ElectLeadersResponse](c.t.Context(), c.nodes[c.running()[0]].Addr(), request)
 		if _, err := c.settled(); err != nil {
 			return errors.Join(err, electErr)

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/topo/topo/internal/testkit/poll"
 )
 
 // A kind says how to fetch, set up, run and probe one sort of server.
@@ -52,17 +54,7 @@ func Long() bool { return os.Getenv("TOPO_TEST_LONG") == "1" }
 // Patience bounds a test's wait for real processes. It is far longer than any should take.
 const Patience = 5 * time.Minute
 
-// Eventually waits until probe returns nil, and fails the test with its last error after [Patience].
-func Eventually(t testing.TB, probe func() error) {
-	t.Helper()
-	deadline := time.Now().Add(Patience)
-	for err := probe(); err != nil; err = probe() {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up: %v", err)
-		}
-		time.Sleep(100 * time.Millisecond)
-	}
-}
+var eventually = poll.Limit(Patience).UntilNil
 
 // Build builds programs into dir as users build them, without the race detector. An argument is a flag of go build's,
 // as -name=value, or a program's folder. Each program is built in its own folder, and so with its own module's go.mod.

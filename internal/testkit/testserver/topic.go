@@ -72,7 +72,7 @@ func (t *Topic) Create() {
 	request := kmsg.NewPtrCreateTopicsRequest()
 	request.Topics = []kmsg.CreateTopicsRequestTopic{t.description()}
 	inDoubt := false
-	Eventually(t.t, func() error { // the name stays taken for a moment after Delete
+	eventually(t.t, func() error { // the name stays taken for a moment after Delete
 		reply, err := request.RequestWith(context.Background(), t.client)
 		if err != nil {
 			inDoubt = true
@@ -160,7 +160,7 @@ func (t *Topic) Ends() []int64 {
 	request := kmsg.NewPtrListOffsetsRequest()
 	request.Topics = []kmsg.ListOffsetsRequestTopic{asked}
 	ends := make([]int64, t.Partitions)
-	Eventually(t.t, func() error {
+	eventually(t.t, func() error {
 		reply, err := request.RequestWith(context.Background(), t.client)
 		if err != nil {
 			return err

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/topo/topo/bolt"
-	"github.com/topo/topo/internal/testkit/rig"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/spout/listen"
 	"github.com/topo/topo/topology"
 )
@@ -31,7 +31,7 @@ func Benchmark[T, ID any](b *testing.B, spout func(listen.Config) topology.Spout
 	}()
 
 	var conn net.Conn
-	rig.Eventually(b, "the spout listens", func() bool {
+	poll.Until(b, "the spout listens", func() bool {
 		conn, _ = net.Dial("tcp", addr)
 		return conn != nil
 	})

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/bolt"
-	"github.com/topo/topo/internal/testkit/rig"
+	"github.com/topo/topo/internal/testkit/poll"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/topology"
 )
@@ -94,7 +94,7 @@ func (s *Server[T]) Seen() []T {
 // AwaitSeen waits until n values have reached the sink.
 func (s *Server[T]) AwaitSeen(n int) {
 	s.tb.Helper()
-	rig.Eventually(s.tb, "the values reach the sink", func() bool { return len(s.Seen()) >= n })
+	poll.Until(s.tb, "the values reach the sink", func() bool { return len(s.Seen()) >= n })
 }
 
 // Gauge returns one of the spout's gauges.

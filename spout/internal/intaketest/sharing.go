@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/rig"
 	"github.com/topo/topo/spout/listen"
 	"github.com/topo/topo/topology"
@@ -24,7 +25,7 @@ func (f *fixture[T]) connect() net.Conn {
 func (p Protocol[T, ID]) silentConnection(t *testing.T) {
 	f := p.start(t, listen.Config{MaxConnections: 1, StallAfter: never}, never)
 	f.connect()
-	rig.Eventually(t, "a sender gets in", func() bool { return <-f.post("in") == Stored })
+	poll.Until(t, "a sender gets in", func() bool { return <-f.post("in") == Stored })
 	f.wantSeen("in")
 	f.awaitCounter("connections_evicted", is(1))
 }
@@ -70,7 +71,7 @@ func (p Protocol[T, ID]) stalledSenders(t *testing.T) {
 
 	stallFour(limit - 2000)
 	f.awaitGauge("buffered_bytes", is(4*limit))
-	rig.Eventually(t, "a sender gets in", func() bool { return <-f.post("instead") == Stored })
+	poll.Until(t, "a sender gets in", func() bool { return <-f.post("instead") == Stored })
 	f.wantSeen("beside", "instead")
 }
 
@@ -86,11 +87,11 @@ func (p Protocol[T, ID]) deactivated(t *testing.T) {
 	cluster := rig.Start(t, topo, rig.Config{Workers: 1})
 	deactivate := func() {
 		cluster.Deactivate()
-		rig.Eventually(t, "the spout refuses", func() bool { return <-f.post() == Later })
+		poll.Until(t, "the spout refuses", func() bool { return <-f.post() == Later })
 	}
 	activate := func() {
 		cluster.Activate()
-		rig.Eventually(t, "the spout takes batches", func() bool { return <-f.post() == Stored })
+		poll.Until(t, "the spout takes batches", func() bool { return <-f.post() == Stored })
 	}
 
 	activate()

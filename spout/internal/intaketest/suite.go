@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/topo/topo/internal/testkit/rig"
+	"github.com/topo/topo/internal/testkit/poll"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/spout/listen"
 	"github.com/topo/topo/topology"
@@ -104,12 +104,12 @@ func (f *fixture[T]) wantProblems(texts ...string) {
 
 func (f *fixture[T]) awaitGauge(name string, ok func(int) bool) {
 	f.Helper()
-	rig.Eventually(f, "the gauge "+name+" is right", func() bool { return ok(f.Gauge(name)) })
+	poll.Until(f, "the gauge "+name+" is right", func() bool { return ok(f.Gauge(name)) })
 }
 
 func (f *fixture[T]) awaitCounter(name string, ok func(int) bool) {
 	f.Helper()
-	rig.Eventually(f, "the counter "+name+" is right", func() bool { return ok(f.Counter(name)) })
+	poll.Until(f, "the counter "+name+" is right", func() bool { return ok(f.Counter(name)) })
 }
 
 func is(want int) func(int) bool { return func(n int) bool { return n == want } }
@@ -166,7 +166,7 @@ func (p Protocol[T, ID]) answerFollowsAck(t *testing.T) {
 func (f *fixture[T]) stallOn(texts ...string) <-chan Answer {
 	f.Stall()
 	answer := f.post(texts...)
-	rig.Eventually(f, "the batch begins", func() bool {
+	poll.Until(f, "the batch begins", func() bool {
 		if len(answer) > 0 {
 			answer = f.post(texts...)
 		}
@@ -178,14 +178,14 @@ func (f *fixture[T]) stallOn(texts ...string) <-chan Answer {
 func (p Protocol[T, ID]) stall(t *testing.T) {
 	f := p.start(t, listen.Config{StallAfter: 20 * time.Millisecond}, never)
 	first := f.stallOn("first")
-	rig.Eventually(t, "the spout finds the stall", func() bool { return <-f.post() == Later })
+	poll.Until(t, "the spout finds the stall", func() bool { return <-f.post() == Later })
 	before := f.Counter("batches_refused")
 	f.want(f.post("refused"), Later)
 	f.awaitCounter("batches_refused", is(before+1))
 	f.wantProblems("refusing")
 	f.Resume()
 	f.want(first, Stored)
-	rig.Eventually(t, "it takes a batch again", func() bool { return <-f.post("last") == Stored })
+	poll.Until(t, "it takes a batch again", func() bool { return <-f.post("last") == Stored })
 	f.wantSeen("first", "last")
 	f.wantProblems()
 }
@@ -300,7 +300,7 @@ func (p Protocol[T, ID]) connections(t *testing.T) {
 	f.wantProblems("which is the limit")
 	f.Resume()
 	f.want(first, Stored)
-	rig.Eventually(t, "there is room again", func() bool { return <-f.post("room again") == Stored })
+	poll.Until(t, "there is room again", func() bool { return <-f.post("room again") == Stored })
 	f.wantSeen("first", "room again")
 }
 

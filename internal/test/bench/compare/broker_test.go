@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/topo/topo/internal/test/bench/probe"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/testserver"
 )
 
@@ -161,7 +162,7 @@ func (r *run) newGroup(b backlog) string {
 		request.Topics[0].Partitions = append(request.Topics[0].Partitions,
 			kmsg.OffsetCommitRequestTopicPartition{Partition: p, Offset: b.from / b.partitions, LeaderEpoch: -1})
 	}
-	testserver.Eventually(r.tb, func() error { // a broker that was frozen takes a moment to lead again
+	poll.Limit(testserver.Patience).UntilNil(r.tb, func() error { // a broker that was frozen takes a moment to lead again
 		reply, err := request.RequestWith(context.Background(), r.servers.admin)
 		if err != nil {
 			return err
@@ -190,14 +191,14 @@ func (r *run) readFlags(b backlog) []string {
 func (r *run) createTopic(sh shape) {
 	request := kmsg.NewPtrCreateTopicsRequest()
 	request.Topics = []kmsg.CreateTopicsRequestTopic{{Topic: sh.name, NumPartitions: int32(sh.partitions), ReplicationFactor: 1}}
-	testserver.Eventually(r.tb, func() error {
+	poll.Limit(testserver.Patience).UntilNil(r.tb, func() error {
 		reply, err := request.RequestWith(context.Background(), r.servers.admin)
 		if err != nil {
 			return err
 		}
 		return kerr.ErrorForCode(reply.Topics[0].ErrorCode)
 	})
-	testserver.Eventually(r.tb, func() error { // until each partition has its leader
+	poll.Limit(testserver.Patience).UntilNil(r.tb, func() error { // until each partition has its leader
 		_, err := r.stored(sh)
 		return err
 	})

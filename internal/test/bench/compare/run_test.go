@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/topo/topo/internal/test/bench/probe"
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/testserver"
 )
 
@@ -112,7 +113,7 @@ func (r *run) spawn(stop syscall.Signal, argv ...string) {
 
 // retry runs a command until it succeeds.
 func (r *run) retry(argv ...string) {
-	testserver.Eventually(r.tb, func() error {
+	poll.Limit(testserver.Patience).UntilNil(r.tb, func() error {
 		cmd := exec.Command(argv[0], argv[1:]...)
 		cmd.Dir = r.dir
 		if out, err := cmd.CombinedOutput(); err != nil {

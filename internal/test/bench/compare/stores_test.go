@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/logs"
 )
@@ -81,7 +82,7 @@ func (r *run) store(b backlog, config string, flags []string) result {
 	reader, err := cfg.Sinks[0].Open(r.tb.Context())
 	check(r.tb, err)
 	defer reader.Close()
-	testserver.Eventually(r.tb, func() error { // an index shows its documents after a refresh
+	poll.Limit(testserver.Patience).UntilNil(r.tb, func() error { // an index shows its documents after a refresh
 		if stored, err := reader.Count(r.tb.Context(), logs.Query{}); err != nil || stored != b.size() {
 			return fmt.Errorf("%d of %d records are stored: %w", stored, b.size(), err)
 		}
