@@ -1,4 +1,5 @@
-// Package printable makes text from users and workers safe to show on a terminal, or to send as UTF-8.
+// Package printable makes text from users and workers safe to show on a terminal, or to send as UTF-8, and
+// shortens long texts and lists.
 package printable
 
 import (
@@ -39,6 +40,14 @@ func Clip(s string, limit int) string {
 		end--
 	}
 	return s[:end] + Ellipsis
+}
+
+// List joins the first few items with commas, and counts the rest, as in "a, b and 3 more". It escapes nothing.
+func List(items []string, few int) string {
+	if len(items) > few {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:few], ", "), len(items)-few)
+	}
+	return strings.Join(items, ", ")
 }
 
 // JSON rewrites the control characters that JSON allows inside strings as \u escapes. The document's meaning

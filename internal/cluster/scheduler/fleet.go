@@ -10,6 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -241,10 +242,4 @@ func noRoom(nodes []*node, need resources) error {
 }
 
 // listSome joins the first few items, and counts the rest.
-func listSome(items []string) string {
-	const few = 5
-	if len(items) > few {
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:few], ", "), len(items)-few)
-	}
-	return strings.Join(items, ", ")
-}
+func listSome(items []string) string { return printable.List(items, 5) }

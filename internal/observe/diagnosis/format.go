@@ -8,6 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/topo/topo/internal/base/printable"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -82,10 +83,4 @@ func listCounts(counts ...labelledCount) string {
 }
 
 // listFew lists the first few names, and counts the rest.
-func listFew(names []string) string {
-	const few = 3
-	if len(names) > few {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
-	}
-	return strings.Join(names, ", ")
-}
+func listFew(names []string) string { return printable.List(names, 3) }
