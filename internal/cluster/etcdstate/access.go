@@ -20,10 +20,7 @@ func (s *Store) Restrict(ctx context.Context) error {
 	if err := s.Ping(ctx); err != nil {
 		return err
 	}
-	if err := s.restrict(ctx); err != nil {
-		return s.explain(err)
-	}
-	return nil
+	return s.explain(s.restrict(ctx))
 }
 
 func (s *Store) restrict(ctx context.Context) error {

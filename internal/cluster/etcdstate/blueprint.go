@@ -24,13 +24,9 @@ func WithBlueprint(t *privatepb.Topology, b *topov1.Blueprint) *privatepb.Topolo
 }
 
 // Epochs returns a and its staged successor, leaving out whichever is nil.
-func Epochs(a *topov1.Assignment) []*topov1.Assignment {
-	switch {
-	case a == nil:
-		return nil
-	case a.GetNext() == nil:
-		return []*topov1.Assignment{a}
-	default:
-		return []*topov1.Assignment{a, a.GetNext()}
+func Epochs(a *topov1.Assignment) (epochs []*topov1.Assignment) {
+	for ; a != nil; a = a.GetNext() {
+		epochs = append(epochs, a)
 	}
+	return epochs
 }

@@ -102,13 +102,12 @@ func CheckGraph(g *topov1.Graph) error {
 		if err := name.Check("component", c.GetName()); err != nil {
 			return err
 		}
-		if seen[c.GetName()] {
+		switch {
+		case seen[c.GetName()]:
 			return fmt.Errorf("the graph has two components named %s", c.GetName())
-		}
-		if c.GetTasks() == 0 {
+		case c.GetTasks() == 0:
 			return fmt.Errorf("component %s has no tasks", c.GetName())
-		}
-		if !isBounded(c.GetResources()) {
+		case !isBounded(c.GetResources()):
 			return fmt.Errorf("component %s needs more cores or memory than any host can have", c.GetName())
 		}
 		seen[c.GetName()] = true

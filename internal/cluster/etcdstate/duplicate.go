@@ -14,16 +14,13 @@ import (
 // Without this check, two such supervisors would both run the host's workers, and two such nimbuses would depose each
 // other for ever.
 func (m *Mirror) WatchForDuplicate(ctx context.Context, id, address string, watching func()) error {
-	listed := func(snap *Snapshot) (address string, revision int64) {
-		return cmp.Or(snap.Hosts[id].GetAddress(), snap.Nimbuses[id].GetAddress()),
-			max(snap.modified[hostsDir+id], snap.modified[nimbusesDir+id])
-	}
-	// Own is the revision of this process's registration. An older entry belongs to an earlier run, and a restore of
+	// own is the revision of this process's registration. An older entry belongs to an earlier run, and a restore of
 	// etcd may bring it back.
 	var own int64
 	var duplicate string
 	_, _ = m.Await(ctx, func(snap *Snapshot) bool {
-		if at, revision := listed(snap); at == address {
+		at := cmp.Or(snap.Hosts[id].GetAddress(), snap.Nimbuses[id].GetAddress())
+		if revision := max(snap.modified[hostsDir+id], snap.modified[nimbusesDir+id]); at == address {
 			own = revision
 			watching()
 		} else if own > 0 && revision > own {

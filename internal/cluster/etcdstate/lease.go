@@ -120,12 +120,11 @@ func (m *Mirror) Campaign(ctx context.Context, log *slog.Logger, self *topov1.Le
 			working()
 			for connectedSince := time.Now(); ctx.Err() == nil; {
 				term, err := m.win(ctx, self, lease)
-				if err != nil && ctx.Err() == nil {
-					return err
-				}
 				if err == nil {
 					term.ConnectedSince = connectedSince
 					m.serve(ctx, term, lead)
+				} else if ctx.Err() == nil {
+					return err
 				}
 			}
 			return errLeaseLost

@@ -95,13 +95,14 @@ func (s *Store) get(ctx context.Context, key string, opts ...clientv3.OpOption) 
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	resp, err := s.client.Get(ctx, s.prefix+key, opts...)
-	if err != nil {
-		return nil, s.explain(err)
-	}
-	return resp, nil
+	return resp, s.explain(err)
 }
 
+// explain adds etcd's address and advice to err, which may be nil.
 func (s *Store) explain(err error) error {
+	if err == nil {
+		return nil
+	}
 	where := strings.Join(s.client.Endpoints(), ",")
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):

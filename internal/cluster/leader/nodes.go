@@ -14,10 +14,21 @@ import (
 
 // DrainNode returns the change that cordons a host, or nil if it is cordoned already.
 func DrainNode(snap *etcdstate.Snapshot, req *topov1.DrainNodeRequest) (*etcdstate.Change, error) {
-	if err := checkDrain(snap, req); err != nil || snap.Cordons[req.GetHost()] != nil {
+	host := req.GetHost()
+	if err := checkKnown(snap, host); err != nil {
 		return nil, err
 	}
-	return &etcdstate.Change{Host: req.GetHost(), Reason: "closed the host", Cordon: &topov1.Cordon{Since: timestamppb.Now()}}, nil
+	if err := scheduler.CheckDrain(snap, host); err != nil {
+		return nil, status.Errorf(codes.FailedPrecondition, "%s cannot be drained: %v", host, err)
+	}
+	if snap.Hosts[host] == nil && !req.GetLeaveDeadLetters() {
+		return nil, status.Errorf(codes.FailedPrecondition, "%s is lost, so its dead letters cannot be moved: "+
+			"start its supervisor again, or pass --leave-dead-letters", host)
+	}
+	if snap.Cordons[host] != nil {
+		return nil, nil
+	}
+	return &etcdstate.Change{Host: host, Reason: "closed the host", Cordon: &topov1.Cordon{Since: timestamppb.Now()}}, nil
 }
 
 // ResumeNode returns the change that removes a host's cordon, or nil if it has none.
@@ -36,21 +47,6 @@ func checkKnown(snap *etcdstate.Snapshot, host string) error {
 	}
 	if !known {
 		return status.Errorf(codes.NotFound, "there is no host %.80q: `topo nodes` shows those that there are", host)
-	}
-	return nil
-}
-
-func checkDrain(snap *etcdstate.Snapshot, req *topov1.DrainNodeRequest) error {
-	host := req.GetHost()
-	if err := checkKnown(snap, host); err != nil {
-		return err
-	}
-	if err := scheduler.CheckDrain(snap, host); err != nil {
-		return status.Errorf(codes.FailedPrecondition, "%s cannot be drained: %v", host, err)
-	}
-	if snap.Hosts[host] == nil && !req.GetLeaveDeadLetters() {
-		return status.Errorf(codes.FailedPrecondition, "%s is lost, so its dead letters cannot be moved: "+
-			"start its supervisor again, or pass --leave-dead-letters", host)
 	}
 	return nil
 }

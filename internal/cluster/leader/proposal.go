@@ -51,8 +51,15 @@ func Rollback(req *topov1.RollbackRequest) Proposal {
 		Name: req.GetName(), deployment: req.GetDeployment(), requestID: req.GetRequestId(), Terms: req.GetTerms(),
 		Rollback: true, forget: req.GetForget(),
 		choose: func(h release.History) (*topov1.Revision, error) {
-			if err := checkUnchanged(h, req); err != nil {
-				return nil, err
+			// Refuse if the history has changed since the caller saw it.
+			const again = "see `topo history`, and roll back again if you still mean to"
+			switch newest, current := h.Newest().GetNumber(), h.Current().GetNumber(); {
+			case req.GetNewest() != 0 && req.GetNewest() != newest:
+				return nil, fmt.Errorf("someone has added revision %d in the meantime: %s", newest, again)
+			case req.GetCallOff() && h.GetTrial() == nil:
+				return nil, fmt.Errorf("the trial has ended, and revision %d is current, so nothing was called off", current)
+			case req.GetCurrent() != 0 && req.GetCurrent() != current:
+				return nil, fmt.Errorf("revision %d has become current in the meantime: %s", current, again)
 			}
 			target, err := h.RollbackTarget(req.GetTo())
 			if err == nil && target != h.Current() {
@@ -61,20 +68,6 @@ func Rollback(req *topov1.RollbackRequest) Proposal {
 			return target, err
 		},
 	}
-}
-
-// checkUnchanged refuses a rollback if the history has changed since the caller saw it.
-func checkUnchanged(h release.History, req *topov1.RollbackRequest) error {
-	const again = "see `topo history`, and roll back again if you still mean to"
-	switch newest, current := h.Newest().GetNumber(), h.Current().GetNumber(); {
-	case req.GetNewest() != 0 && req.GetNewest() != newest:
-		return fmt.Errorf("someone has added revision %d in the meantime: %s", newest, again)
-	case req.GetCallOff() && h.GetTrial() == nil:
-		return fmt.Errorf("the trial has ended, and revision %d is current, so nothing was called off", current)
-	case req.GetCurrent() != 0 && req.GetCurrent() != current:
-		return fmt.Errorf("revision %d has become current in the meantime: %s", current, again)
-	}
-	return nil
 }
 
 // Complete validates p, and returns it with its author and with defaults for its terms.

@@ -23,8 +23,13 @@ const maxTopologyBytes = 256 << 10
 // Submit returns the change that stores t, and the epoch that t would get now. With forgetHosts, pinned tasks need not
 // return to the hosts of an earlier submission.
 func Submit(snap *etcdstate.Snapshot, t *privatepb.Topology, forgetHosts bool) (*etcdstate.Change, *topov1.Assignment, error) {
-	if err := checkFree(snap, t.GetName()); err != nil {
-		return nil, nil, err
+	switch old := snap.Topologies[t.GetName()]; {
+	case old.GetKill() != nil:
+		return nil, nil, status.Errorf(codes.AlreadyExists,
+			"the topology %s is still draining: `topo kill %[1]s` waits until its name is free", t.GetName())
+	case old != nil:
+		return nil, nil, status.Errorf(codes.AlreadyExists,
+			"the topology %s already exists: end it with `topo kill %[1]s`, or choose another --name", t.GetName())
 	}
 	t = proto.CloneOf(t)
 	change := &etcdstate.Change{Name: t.GetName(), Reason: "submitted", Topology: t}
@@ -49,19 +54,6 @@ func placeCapped(snap *etcdstate.Snapshot, t *privatepb.Topology, pins *privatep
 		return scheduler.Preview(snap, t, pins)
 	}
 	return plan, err
-}
-
-func checkFree(snap *etcdstate.Snapshot, name string) error {
-	switch t := snap.Topologies[name]; {
-	case t == nil:
-		return nil
-	case t.GetKill() != nil:
-		return status.Errorf(codes.AlreadyExists,
-			"the topology %s is still draining: `topo kill %[1]s` waits until its name is free", name)
-	default:
-		return status.Errorf(codes.AlreadyExists,
-			"the topology %s already exists: end it with `topo kill %[1]s`, or choose another --name", name)
-	}
 }
 
 // CheckTopology returns why t cannot be stored, or nil. The error is not a gRPC status.

@@ -47,7 +47,7 @@ type Detector struct {
 func (d Detector) Wait(ctx context.Context) bool {
 	began, seenAlive := time.Now(), false
 	for {
-		var pause time.Duration
+		pause := probeAgainAfter
 		switch late, err := d.Unrenewed(ctx); {
 		case err != nil:
 			pause = pollEvery
@@ -56,8 +56,6 @@ func (d Detector) Wait(ctx context.Context) bool {
 			pause = max(pollEvery, d.SuspectAfter-late-resolution)
 		case (seenAlive || !time.Now().Before(d.CautiousUntil)) && d.Unreachable(ctx) && d.stillUnrenewed(ctx):
 			return true
-		default:
-			pause = probeAgainAfter
 		}
 		if !wait.Sleep(ctx, pause) {
 			return false

@@ -5,6 +5,7 @@ package release
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/topo/topo/internal/base/printable"
@@ -53,10 +54,10 @@ func (b Before) Conclusive() bool {
 // stillReading returns the tasks that have emitted between the two statuses.
 func (b Before) stillReading() map[taskID]bool {
 	first, stillReading := map[taskID]uint64{}, map[taskID]bool{}
-	for task := range tasksOf(b.First.GetWorkers()) {
+	for _, task := range tasksOf(b.First.GetWorkers()) {
 		first[idOf(task)] = task.GetEmitted()
 	}
-	for task := range tasksOf(b.Last.GetWorkers()) {
+	for _, task := range tasksOf(b.Last.GetWorkers()) {
 		was, known := first[idOf(task)]
 		stillReading[idOf(task)] = known && task.GetEmitted() > was
 	}
@@ -129,7 +130,7 @@ func (b baseline) addProblems(workers []*topov1.WorkerStatus) {
 			add(checkpoints, p)
 		}
 	}
-	for task := range tasksOf(workers) {
+	for _, task := range tasksOf(workers) {
 		if problems := task.GetProblems(); len(problems) > 0 {
 			add(task.GetComponent(), problems[0])
 		}
@@ -146,10 +147,7 @@ func (b baseline) inherits(component string, p *topov1.Problem) bool {
 	if b[component].GetProblem() != "" && (p.GetSubject() != metrics.SubjectStuck || b[component].GetStuck()) {
 		return true
 	}
-	for _, other := range b {
-		if other.GetProblem() != "" && other.GetProblem() == printable.Clip(p.GetError(), maxProblem) {
-			return true
-		}
-	}
-	return false
+	text := printable.Clip(p.GetError(), maxProblem)
+	same := func(other *topov1.Baseline) bool { return other.GetProblem() == text }
+	return text != "" && slices.ContainsFunc(slices.Collect(maps.Values(b)), same)
 }

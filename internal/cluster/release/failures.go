@@ -43,7 +43,7 @@ func countOutcomes(graph *topov1.Graph, workers []*topov1.WorkerStatus, over per
 	for _, c := range graph.GetComponents() {
 		sums[c.GetName()] = &outcomeCounts{spout: isSpout(c)}
 	}
-	for task := range tasksOf(workers) {
+	for _, task := range tasksOf(workers) {
 		t, counts := sums[task.GetComponent()], over(task)
 		if t == nil { // the spout that replays dead letters
 			continue

@@ -47,7 +47,7 @@ func examine(workers []*topov1.WorkerStatus, sums map[string]*outcomeCounts, bef
 			}
 		}
 	}
-	for task := range tasksOf(workers) {
+	for _, task := range tasksOf(workers) {
 		component := task.GetComponent()
 		for _, p := range task.GetProblems() {
 			text := fmt.Sprintf("%v: %s: %s", idOf(task), p.GetSubject(), p.GetError())
@@ -78,9 +78,8 @@ func (h health) excuse() string {
 		return "during its watch it had a problem that was there before: " + h.excused
 	case h.lost != "":
 		return "during its watch " + h.lost + " was lost"
-	default:
-		return ""
 	}
+	return ""
 }
 
 // excuses returns a test of whether stalled work is explained by a lost host, or by a problem that the old revision had

@@ -200,9 +200,12 @@ func (j *Judge) Observe(obs Observation) Verdict {
 // noteStarts restarts the watch if a worker has restarted. A probation may last for weeks, so it forgets the deaths
 // from before this judge began, and the deaths that the workers have long survived.
 func (j *Judge) noteStarts(obs Observation) {
-	now := startsOf(obs.New)
 	if !visible(obs.New) {
 		return
+	}
+	var now starts
+	for _, w := range obs.New {
+		now.epoch, now.restarts = w.GetEpoch(), now.restarts+w.GetRestarts()
 	}
 	forgive := now.epoch != j.starts.epoch || now == j.starts && obs.Time.Sub(j.started) >= forgetDeathsAfter
 	if j.probation && forgive {
@@ -378,11 +381,4 @@ func visible(workers []*topov1.WorkerStatus) (seen bool) {
 		seen = seen || w.GetState() != topov1.WorkerState_WORKER_STATE_LOST
 	}
 	return seen
-}
-
-func startsOf(workers []*topov1.WorkerStatus) (s starts) {
-	for _, w := range workers {
-		s.epoch, s.restarts = w.GetEpoch(), s.restarts+w.GetRestarts()
-	}
-	return s
 }

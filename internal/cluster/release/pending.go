@@ -191,11 +191,9 @@ func checkpointWork(workers []*topov1.WorkerStatus, before *topov1.Baseline, tic
 	if running := seconds(c.GetRunningSeconds()); running > 0 {
 		work = append(work, pendingWork{workID: workID{forCheckpoint, id}, age: running, pace: pace, grace: ticks})
 	}
-	for t := range tasksOf(workers) {
-		if t.GetNotCheckpointed() > 0 {
-			grace := seconds(c.GetIntervalSeconds()) + ticks
-			return append(work, pendingWork{workID: workID{forCommit, id}, count: c.GetCompleted(), pace: pace, grace: grace})
-		}
+	if slices.ContainsFunc(tasksOf(workers), func(t *topov1.TaskReport) bool { return t.GetNotCheckpointed() > 0 }) {
+		grace := seconds(c.GetIntervalSeconds()) + ticks
+		work = append(work, pendingWork{workID: workID{forCommit, id}, count: c.GetCompleted(), pace: pace, grace: grace})
 	}
 	return work
 }

@@ -58,7 +58,7 @@ func (p *progress) stall(timeout time.Duration) string {
 		if f.still-f.grace < max(timeout, 2*f.pace) {
 			continue
 		}
-		// F may only be held up by other work, and the likelier causes come first in the list.
+		// f may only be held up by other work, and the likelier causes come first in the list.
 		for _, cause := range p.work {
 			if cause.still-cause.grace >= (f.still-f.grace)/2 {
 				return cause.stalled(f.still)
@@ -68,15 +68,10 @@ func (p *progress) stall(timeout time.Duration) string {
 	return ""
 }
 
-// unusual reports whether f has stood still for longer than such work normally does.
-func (p *progress) unusual(f trackedWork) bool {
-	return f.still-f.grace > max(normalPause, 2*f.pace, 2*p.longest[f.workID])
-}
-
 // suspect returns the first work that has stood still for unusually long, or nil.
 func (p *progress) suspect() *trackedWork {
 	for i, f := range p.work {
-		if p.unusual(f) {
+		if f.still-f.grace > max(normalPause, 2*f.pace, 2*p.longest[f.workID]) {
 			return &p.work[i]
 		}
 	}

@@ -5,6 +5,7 @@ package release
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/topo/topo/internal/observe/metrics"
@@ -38,20 +39,14 @@ func (b baseline) addFindings(findings []*topov1.Finding) {
 	for _, f := range findings {
 		if f.GetCause() == topov1.Cause_CAUSE_STALLED_EVENT_TIME {
 			b.of(f.GetComponent()).StalledEventTime = true
-			// The component was saturated, so its throughput does not show how much the source offers.
-		} else if cannotKeepUp(f) {
+		} else if cannotKeepUp(f) { // it was saturated, so its throughput does not show how much the source offers
 			b.of(f.GetComponent()).Throughput = 0
 		}
 	}
 }
 
 func (b baseline) stalledEventTime() bool {
-	for _, component := range b {
-		if component.GetStalledEventTime() {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(slices.Collect(maps.Values(b)), (*topov1.Baseline).GetStalledEventTime)
 }
 
 // regression describes how the new workers do worse than the old, or returns "". A component that cannot keep up may
@@ -79,7 +74,7 @@ func (b baseline) regression(graph *topov1.Graph, obs Observation) string {
 // partition that is about to count as idle.
 func stillEventTime(workers []*topov1.WorkerStatus) string {
 	const leastSeconds, fewValues = 10, 10
-	for task := range tasksOf(workers) {
+	for _, task := range tasksOf(workers) {
 		t := task.GetEventTime()
 		if still := t.GetStillSeconds(); t.GetHasTimers() && t.GetValuesSinceMoved() >= fewValues &&
 			still >= max(leastSeconds, 2*t.GetLongestStillSeconds(), 2*task.GetQuietSeconds()) {

@@ -4,7 +4,6 @@ package release
 
 import (
 	"fmt"
-	"iter"
 	"slices"
 
 	"github.com/topo/topo/internal/observe/metrics"
@@ -22,22 +21,17 @@ func (id taskID) String() string { return fmt.Sprintf("%s[%d]", id.component, id
 
 func isSpout(c *topov1.Component) bool { return len(c.GetInputs()) == 0 }
 
-// tasksOf yields the report of every task of the workers.
-func tasksOf(workers []*topov1.WorkerStatus) iter.Seq[*topov1.TaskReport] {
-	return func(yield func(*topov1.TaskReport) bool) {
-		for _, w := range workers {
-			for _, task := range w.GetReport().GetTasks() {
-				if !yield(task) {
-					return
-				}
-			}
-		}
+// tasksOf returns the report of every task of the workers.
+func tasksOf(workers []*topov1.WorkerStatus) (tasks []*topov1.TaskReport) {
+	for _, w := range workers {
+		tasks = append(tasks, w.GetReport().GetTasks()...)
 	}
+	return tasks
 }
 
 func tasksByComponent(workers []*topov1.WorkerStatus) map[string][]*topov1.TaskReport {
 	tasks := map[string][]*topov1.TaskReport{}
-	for task := range tasksOf(workers) {
+	for _, task := range tasksOf(workers) {
 		tasks[task.GetComponent()] = append(tasks[task.GetComponent()], task)
 	}
 	return tasks

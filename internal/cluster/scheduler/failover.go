@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -112,9 +113,7 @@ func (p *planner) blockingComponent(a *topov1.Assignment) (component string) {
 			return ""
 		}
 		for _, in := range c.GetInputs() {
-			if component != "" {
-				stuckOn[in.GetComponent()] = component
-			}
+			stuckOn[in.GetComponent()] = cmp.Or(component, stuckOn[in.GetComponent()])
 		}
 	}
 	return component

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"maps"
 	"sync"
 	"time"
@@ -71,11 +72,9 @@ func (r *HostTracker) Observe(snap *etcdstate.Snapshot, now time.Time) (lostAt m
 				if snap.Hosts[id] != nil {
 					continue
 				}
-				since, known := r.missed[id]
-				if !known {
-					since = now
-				}
-				if missed[id], lostAt[id] = since, since.Add(r.grace); lostAt[id].Before(r.rejoinBy) {
+				missed[id] = cmp.Or(r.missed[id], now)
+				lostAt[id] = missed[id].Add(r.grace)
+				if lostAt[id].Before(r.rejoinBy) {
 					lostAt[id] = r.rejoinBy
 				}
 			}

@@ -15,6 +15,7 @@ type layout struct {
 	workers    []*worker
 	free       int       // the number of tasks that have no Placement
 	need       resources // the total need of the free tasks
+	steps      int       // the steps that colocate has left
 }
 
 // component is one component of the topology in a layout.

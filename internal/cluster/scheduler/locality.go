@@ -54,21 +54,17 @@ func (l edge) within(w *worker) float64 {
 	}
 }
 
-// search holds the steps that one run of colocate has left.
-type search struct{ steps int }
-
 // colocate swaps pairs of tasks for as long as that saves traffic. It touches only tasks that are being moved or placed
 // anyway, and no swap makes a component's spread or the load less even.
 func (b *layout) colocate() {
-	var s search
 	for _, p := range b.components {
-		s.steps += stepsPerTask * len(p.workerOf)
+		b.steps += stepsPerTask * len(p.workerOf)
 	}
 	for improved := true; improved; {
 		improved = false
 		for _, p := range b.components {
-			for task := 0; task < len(p.unmoved) && s.steps > 0; task++ {
-				improved = s.improve(p, p.workerOf[task]) || improved
+			for task := 0; task < len(p.unmoved) && b.steps > 0; task++ {
+				improved = b.improve(p, p.workerOf[task]) || improved
 			}
 		}
 	}
@@ -76,7 +72,7 @@ func (b *layout) colocate() {
 
 // improve tries to swap one task of p from its worker to each worker that has a task of a neighbouring component. It
 // reports whether it made a swap.
-func (s *search) improve(p *component, from *worker) bool {
+func (b *layout) improve(p *component, from *worker) bool {
 	if p.unmoved[from.last(p)] {
 		return false
 	}
@@ -86,11 +82,11 @@ func (s *search) improve(p *component, from *worker) bool {
 			neighbour = l.to
 		}
 		for _, to := range neighbour.workerOf {
-			s.steps--
-			if s.steps <= 0 {
+			b.steps--
+			if b.steps <= 0 {
 				return false
 			}
-			if to.allows(p, from) && len(to.tasks[p]) < len(from.tasks[p]) && s.swap(p, from, to) {
+			if to.allows(p, from) && len(to.tasks[p]) < len(from.tasks[p]) && b.swap(p, from, to) {
 				return true
 			}
 		}
@@ -100,9 +96,9 @@ func (s *search) improve(p *component, from *worker) bool {
 
 // swap exchanges a task of p on v for the task on w that saves the most traffic. It reports whether any exchange saved
 // enough.
-func (s *search) swap(p *component, v, w *worker) bool {
+func (b *layout) swap(p *component, v, w *worker) bool {
 	heaviest := max(v.load, w.load)
-	gain := s.move(p, v, w)
+	gain := b.move(p, v, w)
 	var best *component
 	if most := minGain; gain > 0 {
 		var partners []*component
@@ -112,7 +108,7 @@ func (s *search) swap(p *component, v, w *worker) bool {
 			}
 		}
 		for _, q := range partners {
-			total := gain + s.move(q, w, v)
+			total := gain + b.move(q, w, v)
 			sound := max(v.load, w.load) <= heaviest && !v.node.overdrawn() && !w.node.overdrawn()
 			if sound && (total > most || total == most && best != nil && q.index < best.index) {
 				best, most = q, total
@@ -129,14 +125,14 @@ func (s *search) swap(p *component, v, w *worker) bool {
 }
 
 // move gives a task of p to another worker, and returns the traffic that this saves.
-func (s *search) move(p *component, from, to *worker) float64 {
+func (b *layout) move(p *component, from, to *worker) float64 {
 	local := func() (sum float64) {
 		for _, l := range p.edges {
 			sum += l.within(from) + l.within(to)
 		}
 		return sum
 	}
-	s.steps -= 4 * len(p.edges)
+	b.steps -= 4 * len(p.edges)
 	before := local()
 	from.moveTask(p, to)
 	return local() - before

@@ -178,9 +178,8 @@ func (p *pinner) onHost(c *topov1.Component) ([]*node, error) {
 	return chosen, nil
 }
 
-// homeFor returns the single host of a component without labels. If kept is not nil, that is the host.
-func (p *pinner) homeFor(c *topov1.Component, kept *node) (*node, error) {
-	s := kept
+// homeFor returns the single host of a component without labels. If s is not nil, the component stays there.
+func (p *pinner) homeFor(c *topov1.Component, s *node) (*node, error) {
 	if s == nil && p.home != nil && p.home.open {
 		s = p.home
 	}
