@@ -63,8 +63,7 @@ func (s *server) Download(req *topov1.DownloadRequest, stream topov1.Nimbus_Down
 
 // missing returns the blobs of p that are absent or corrupt, so that submitting again fixes both. It claims the other
 // blobs, so that they are not deleted while the missing blobs are uploaded.
-func (s *server) missing(p *topov1.Program) ([]string, error) {
-	var missing []string
+func (s *server) missing(p *topov1.Program) (missing []string, _ error) {
 	for _, digest := range program.Blobs(p) {
 		has, err := s.blobs.Claim(digest)
 		if err != nil {

@@ -16,15 +16,11 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// inspector serves topov1.Inspect for the whole cluster, by relaying calls to the supervisors.
-type inspector struct {
-	topov1.UnimplementedInspectServer
-	s *server
-}
+// This file serves topov1.Inspect for the whole cluster, by relaying calls to the supervisors.
 
-// open finds a topology, and calls validate to check the request against the graph that is running.
-func (in inspector) open(ctx context.Context, name string, validate func(*topov1.Graph) error) (*etcdstate.Snapshot, error) {
-	snap, t, err := in.s.readTopology(ctx, name)
+// findToInspect finds a topology, and calls validate to check the request against the graph that is running.
+func (s *server) findToInspect(ctx context.Context, name string, validate func(*topov1.Graph) error) (*etcdstate.Snapshot, error) {
+	snap, t, err := s.readTopology(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -36,8 +32,8 @@ func (in inspector) open(ctx context.Context, name string, validate func(*topov1
 
 // Tap implements topov1.InspectServer. Every worker may send at the full rate, because a single worker may have all the
 // traffic, so nimbus limits the total.
-func (in inspector) Tap(req *topov1.TapRequest, stream topov1.Inspect_TapServer) error {
-	_, err := in.open(stream.Context(), req.GetName(), func(g *topov1.Graph) error { return inspect.SettleTap(req, g) })
+func (s *server) Tap(req *topov1.TapRequest, stream topov1.Inspect_TapServer) error {
+	_, err := s.findToInspect(stream.Context(), req.GetName(), func(g *topov1.Graph) error { return inspect.SettleTap(req, g) })
 	if err != nil {
 		return err
 	}
@@ -45,7 +41,7 @@ func (in inspector) Tap(req *topov1.TapRequest, stream topov1.Inspect_TapServer)
 		return err
 	}
 	send, limit := inspect.OneAtATime(stream.Send), rate.NewLimiter(rate.Limit(req.GetRate()), int(req.GetRate()))
-	return in.s.followHosts(stream.Context(), req.GetName(),
+	return s.followHosts(stream.Context(), req.GetName(),
 		func(ctx context.Context, _ string, supervisor topov1.InspectClient) error {
 			parts, err := supervisor.Tap(ctx, req)
 			return inspect.Each(parts, err, func(part *topov1.TapPart) error {
@@ -59,8 +55,8 @@ func (in inspector) Tap(req *topov1.TapRequest, stream topov1.Inspect_TapServer)
 }
 
 // Profile implements topov1.InspectServer.
-func (in inspector) Profile(req *topov1.ProfileRequest, stream topov1.Inspect_ProfileServer) error {
-	snap, err := in.open(stream.Context(), req.GetName(), func(*topov1.Graph) error { return inspect.SettleProfile(req) })
+func (s *server) Profile(req *topov1.ProfileRequest, stream topov1.Inspect_ProfileServer) error {
+	snap, err := s.findToInspect(stream.Context(), req.GetName(), func(*topov1.Graph) error { return inspect.SettleProfile(req) })
 	if err != nil {
 		return err
 	}
@@ -69,7 +65,7 @@ func (in inspector) Profile(req *topov1.ProfileRequest, stream topov1.Inspect_Pr
 		return status.Error(codes.InvalidArgument, err.Error())
 	}
 	send, answered := inspect.OneAtATime(stream.Send), new(sync.Map)
-	problems := in.s.askHosts(stream.Context(), snap, hosts, req.GetDuration().AsDuration()+time.Minute,
+	problems := s.askHosts(stream.Context(), snap, hosts, req.GetDuration().AsDuration()+time.Minute,
 		func(ctx context.Context, _ string, supervisor topov1.InspectClient) error {
 			parts, err := supervisor.Profile(ctx, req)
 			return inspect.Each(parts, err, func(part *topov1.ProfilePart) error {

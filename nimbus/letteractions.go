@@ -19,6 +19,8 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
+// This file serves topov1.LetterActions, with the code that `topo dead-letters` runs.
+
 const (
 	// shownPieceBytes is the most bytes of a value that one message carries. Larger values are also not indented.
 	shownPieceBytes = 256 << 10
@@ -26,19 +28,13 @@ const (
 	longestReplay = 24 * time.Hour
 )
 
-// letterActions serves topov1.LetterActions, with the code that `topo dead-letters` runs.
-type letterActions struct {
-	topov1.UnimplementedLetterActionsServer
-	s *server
-}
-
-func (a letterActions) open(ctx context.Context, q *topov1.LetterQuery) (admin.Store, error) {
-	return admin.Opener(a.s.openLetters).For(ctx, q)
+func (s *server) lettersFor(ctx context.Context, q *topov1.LetterQuery) (admin.Store, error) {
+	return admin.Opener(s.openLetters).For(ctx, q)
 }
 
 // Select implements topov1.LetterActionsServer.
-func (a letterActions) Select(ctx context.Context, q *topov1.LetterQuery) (*topov1.LetterSelection, error) {
-	store, err := a.open(ctx, q)
+func (s *server) Select(ctx context.Context, q *topov1.LetterQuery) (*topov1.LetterSelection, error) {
+	store, err := s.lettersFor(ctx, q)
 	if err != nil {
 		return nil, err
 	}
@@ -48,15 +44,15 @@ func (a letterActions) Select(ctx context.Context, q *topov1.LetterQuery) (*topo
 	}
 	selection.Conditions = view.LetterConditions(q)
 	if queued := selection.GetQueued(); queued > 0 {
-		why, _ := a.idle(q.GetTopology())(ctx) // the count is useful even without a reason
+		why, _ := s.whyIdle(q.GetTopology())(ctx) // the count is useful even without a reason
 		selection.Queue = strings.TrimSpace(view.Replay{Waiting: queued, Idle: why}.Table())
 	}
 	return selection, nil
 }
 
 // Show implements topov1.LetterActionsServer.
-func (a letterActions) Show(q *topov1.LetterQuery, stream topov1.LetterActions_ShowServer) error {
-	store, err := a.open(stream.Context(), q)
+func (s *server) Show(q *topov1.LetterQuery, stream topov1.LetterActions_ShowServer) error {
+	store, err := s.lettersFor(stream.Context(), q)
 	if err != nil {
 		return err
 	}
@@ -98,8 +94,8 @@ func valueText(l view.Letter) (text, unreadable string) {
 }
 
 // Purge implements topov1.LetterActionsServer.
-func (a letterActions) Purge(ctx context.Context, q *topov1.LetterQuery) (*topov1.LetterReport, error) {
-	store, err := a.open(ctx, q)
+func (s *server) Purge(ctx context.Context, q *topov1.LetterQuery) (*topov1.LetterReport, error) {
+	store, err := s.lettersFor(ctx, q)
 	if err != nil {
 		return nil, err
 	}
@@ -112,13 +108,13 @@ func (a letterActions) Purge(ctx context.Context, q *topov1.LetterQuery) (*topov
 }
 
 // Replay implements topov1.LetterActionsServer.
-func (a letterActions) Replay(q *topov1.LetterQuery, stream topov1.LetterActions_ReplayServer) error {
-	store, err := a.open(stream.Context(), q)
+func (s *server) Replay(q *topov1.LetterQuery, stream topov1.LetterActions_ReplayServer) error {
+	store, err := s.lettersFor(stream.Context(), q)
 	if err != nil {
 		return err
 	}
 	o, err := admin.Replay(stream.Context(), store, q, admin.Waiting{
-		Idle: a.idle(q.GetTopology()), Timeout: longestReplay,
+		Idle: s.whyIdle(q.GetTopology()), Timeout: longestReplay,
 		Progress: func(left, all uint64) {
 			_ = stream.Send(&topov1.LetterReport{Text: view.ReplayProgress(left, all)}) // a failed Send ends the context
 		},
@@ -132,9 +128,9 @@ func (a letterActions) Replay(q *topov1.LetterQuery, stream topov1.LetterActions
 	return stream.Send(report)
 }
 
-func (a letterActions) idle(name string) admin.Idle {
+func (s *server) whyIdle(name string) admin.Idle {
 	return func(ctx context.Context) (string, error) {
-		snap, err := a.s.read(ctx)
+		snap, err := s.read(ctx)
 		if err != nil {
 			return "", err
 		}

@@ -19,9 +19,9 @@ import (
 
 // SetLogLevel implements topov1.InspectServer. It stores the level for workers that start later, and then sends it to
 // the running workers.
-func (in inspector) SetLogLevel(ctx context.Context, req *topov1.LogLevelRequest) (*topov1.LogLevelResponse, error) {
+func (s *server) SetLogLevel(ctx context.Context, req *topov1.LogLevelRequest) (*topov1.LogLevelResponse, error) {
 	var decidedOn *etcdstate.Snapshot
-	_, err := in.s.change(ctx, func(snap *etcdstate.Snapshot) (*etcdstate.Change, error) {
+	_, err := s.change(ctx, func(snap *etcdstate.Snapshot) (*etcdstate.Change, error) {
 		decidedOn = snap
 		return levelChange(snap, req)
 	})
@@ -44,7 +44,7 @@ func (in inspector) SetLogLevel(ctx context.Context, req *topov1.LogLevelRequest
 	}
 	var mu sync.Mutex
 	sum := &topov1.LogLevelResponse{}
-	problems := in.s.askHosts(ctx, decidedOn, hosts, 4*askTimeout,
+	problems := s.askHosts(ctx, decidedOn, hosts, 4*askTimeout,
 		func(ctx context.Context, _ string, supervisor topov1.InspectClient) error {
 			resp, err := supervisor.SetLogLevel(ctx, req)
 			mu.Lock()
@@ -81,8 +81,8 @@ func levelChange(snap *etcdstate.Snapshot, req *topov1.LogLevelRequest) (*etcdst
 }
 
 // LogLevels implements topov1.InspectServer.
-func (in inspector) LogLevels(ctx context.Context, req *topov1.LogLevelsRequest) (*topov1.LogLevelsResponse, error) {
-	_, t, err := in.s.readTopology(ctx, req.GetName())
+func (s *server) LogLevels(ctx context.Context, req *topov1.LogLevelsRequest) (*topov1.LogLevelsResponse, error) {
+	_, t, err := s.readTopology(ctx, req.GetName())
 	if err != nil {
 		return nil, err
 	}

@@ -25,7 +25,7 @@ const logsTimeout = 32 * time.Second
 
 // Logs implements topov1.InspectServer. It merges the past lines from every host that the topology has run on, and then
 // follows each host from where its past lines ended.
-func (in inspector) Logs(req *topov1.LogsRequest, stream topov1.Inspect_LogsServer) error {
+func (s *server) Logs(req *topov1.LogsRequest, stream topov1.Inspect_LogsServer) error {
 	c := &logsCall{req: req, stream: stream, cursor: &privatepb.LogCursor{Began: timestamppb.Now(), Hosts: map[string]*topov1.LogsPart{}}}
 	if err := inspect.CheckLogs(req); err != nil {
 		return status.Error(codes.InvalidArgument, err.Error())
@@ -34,7 +34,7 @@ func (in inspector) Logs(req *topov1.LogsRequest, stream topov1.Inspect_LogsServ
 		return status.Error(codes.InvalidArgument, "the cursor is not one that nimbus has given")
 	}
 	ctx, name := stream.Context(), req.GetName()
-	snap, err := in.s.readName(ctx, name)
+	snap, err := s.readName(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func (in inspector) Logs(req *topov1.LogsRequest, stream topov1.Inspect_LogsServ
 	if len(req.GetCursor()) > 0 {
 		begin = c.readFromCursor(false)
 	}
-	for _, problem := range in.s.askHosts(ctx, snap, hostsWithLogs(snap, name), logsTimeout, begin) {
+	for _, problem := range s.askHosts(ctx, snap, hostsWithLogs(snap, name), logsTimeout, begin) {
 		c.reportProblem(problem)
 	}
 	if c.more && req.GetSince() != nil && req.GetTail() > 0 {
@@ -63,7 +63,7 @@ func (in inspector) Logs(req *topov1.LogsRequest, stream topov1.Inspect_LogsServ
 	if err := c.send(&topov1.LogsPart{}); err != nil {
 		return err
 	}
-	return in.s.followHosts(ctx, name, c.readFromCursor(true), c.reportProblem)
+	return s.followHosts(ctx, name, c.readFromCursor(true), c.reportProblem)
 }
 
 func hostsWithLogs(snap *etcdstate.Snapshot, topology string) []string {
@@ -116,13 +116,12 @@ func (c *logsCall) readPast(ctx context.Context, host string, supervisor topov1.
 		c.past = latest(append(c.past, part.GetLines()...), int(c.req.GetTail()))
 		return nil
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.cursor.Hosts[host] = ends
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.cursor.Hosts[host] = ends
-	return nil
+	return err
 }
 
 // readFromCursor returns a call that relays a host's lines from the cursor on. A host that is not in the cursor was
@@ -130,10 +129,8 @@ func (c *logsCall) readPast(ctx context.Context, host string, supervisor topov1.
 func (c *logsCall) readFromCursor(follow bool) hostCall {
 	return func(ctx context.Context, host string, supervisor topov1.InspectClient) error {
 		c.mu.Lock()
-		if c.cursor.GetHosts()[host] == nil {
-			c.cursor.Hosts[host] = &topov1.LogsPart{}
-		}
-		ends := c.cursor.GetHosts()[host] // only this host's one running call changes it
+		ends := cmp.Or(c.cursor.GetHosts()[host], &topov1.LogsPart{}) // only this host's one running call changes it
+		c.cursor.Hosts[host] = ends
 		c.mu.Unlock()
 		req := proto.CloneOf(&topov1.LogsRequest{
 			Tail: inspect.MaxTail, Since: c.cursor.GetBegan(), Follow: follow, Offsets: ends.GetOffsets(), Marks: ends.GetMarks(),

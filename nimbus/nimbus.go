@@ -24,6 +24,7 @@ import (
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/scheduler"
 	"github.com/topo/topo/internal/deadletter/admin"
+	"github.com/topo/topo/internal/observe/trend"
 	"github.com/topo/topo/internal/observe/web"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
@@ -87,6 +88,9 @@ type Addresses struct {
 type server struct {
 	topov1.UnimplementedNimbusServer
 	topov1.UnimplementedReleasesServer
+	topov1.UnimplementedInspectServer
+	topov1.UnimplementedLetterActionsServer
+	topov1.UnimplementedDashboardServer
 	privatepb.UnimplementedPeersServer
 
 	log    *slog.Logger
@@ -98,6 +102,7 @@ type server struct {
 	pool   *pool
 	hung   sync.Map // the supervisors, as peers, that have timed out and not answered since
 	plans  planCache
+	trends trend.Store
 	term   atomic.Pointer[etcdstate.Term] // nil unless it leads
 
 	failoverAfter time.Duration // Config.FailoverAfter, or its default
@@ -140,14 +145,14 @@ func Run(ctx context.Context, cfg Config) error {
 		s.self.Web = site.URL()
 	}
 
-	api, dash := web.NewAPI(endpoint.NewServer(s.trust, s.log)), &dashboard{s: s}
-	topov1.RegisterDashboardServer(api, dash)
+	api := web.NewAPI(endpoint.NewServer(s.trust, s.log))
+	topov1.RegisterDashboardServer(api, s)
 	topov1.RegisterNimbusServer(api, s)
 	topov1.RegisterReleasesServer(api, s)
 	privatepb.RegisterPeersServer(api, s)
 	admin.Register(api, s.openLetters)
-	topov1.RegisterLetterActionsServer(api, letterActions{s: s})
-	topov1.RegisterInspectServer(api, inspector{s: s})
+	topov1.RegisterLetterActionsServer(api, s)
+	topov1.RegisterInspectServer(api, s)
 
 	g, ctx := errgroup.WithContext(ctx)
 	s.spawn = func(task func(context.Context)) { g.Go(func() error { task(ctx); return nil }) }
@@ -163,7 +168,7 @@ func Run(ctx context.Context, cfg Config) error {
 	s.spawn(func(ctx context.Context) { s.keepBlobs(ctx, cmp.Or(cfg.KeepBlobs, depot.DefaultKeep)) })
 	if site != nil {
 		g.Go(func() error { return site.Serve(ctx, api) })
-		s.spawn(dash.takeSamples)
+		s.spawn(s.takeSamples)
 	}
 	if _, err := s.mirror.Await(ctx, s.hasJoined); err == nil && cfg.Ready != nil {
 		cfg.Ready(Addresses{API: s.self.GetAddress(), Web: s.self.GetWeb()})

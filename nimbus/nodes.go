@@ -22,9 +22,8 @@ func (s *server) Nodes(ctx context.Context, _ *topov1.NodesRequest) (*topov1.Nod
 	if err != nil {
 		return nil, err
 	}
-	snap, err = s.store.RecallAbsentHosts(ctx, snap)
-	if err != nil {
-		return nil, status.Error(codes.Internal, err.Error())
+	if snap, err = recalled(s.store.RecallAbsentHosts(ctx, snap)); err != nil {
+		return nil, err
 	}
 	return &topov1.NodesResponse{Nodes: scheduler.Nodes(snap), Leader: snap.Leader}, nil
 }

@@ -66,22 +66,16 @@ func (s *server) followHosts(ctx context.Context, topology string, call hostCall
 		}
 	}
 
-	for followed := map[string]bool{}; ; {
-		now, changed := s.mirror.Latest()
-		if now.Topologies[topology] == nil {
-			wait.Sleep(ctx, callAgainAfter) // let its last lines and tuples arrive
-			return nil
-		}
-		for _, host := range leader.HostsOf(now, topology) {
+	followed := map[string]bool{}
+	_, err := s.mirror.Await(ctx, func(now *etcdstate.Snapshot) bool {
+		for _, host := range leader.HostsOf(now, topology) { // none once the topology has gone
 			if !followed[host] {
 				followed[host] = true
 				following.Go(func() { follow(host) })
 			}
 		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return status.FromContextError(ctx.Err()).Err()
-		}
-	}
+		return now.Topologies[topology] == nil
+	})
+	wait.Sleep(ctx, callAgainAfter) // let its last lines and tuples arrive
+	return status.FromContextError(err).Err()
 }

@@ -68,14 +68,15 @@ func (s *server) propose(ctx context.Context, p leader.Proposal) (*topov1.Upgrad
 	}); err != nil {
 		return nil, err
 	}
-	var check stateCheck
+	var dropped []string
+	var unchecked string
 	if d.BeginsTrial() && !p.SkipStateCheck {
-		if check, err = s.checkState(ctx, firstSnap, d.Change.Topology, p); err != nil {
+		if dropped, unchecked, err = s.checkState(ctx, firstSnap, d.Change.Topology, p); err != nil {
 			return nil, err
 		}
 	}
 	if p.DryRun {
-		check.addTo(d.Response)
+		d.Response.Dropped, d.Response.Unchecked = dropped, unchecked
 		d.Response.Missing, err = s.missing(d.Program)
 		return d.Response, err
 	}
@@ -94,7 +95,7 @@ func (s *server) propose(ctx context.Context, p leader.Proposal) (*topov1.Upgrad
 	if err != nil {
 		return nil, err
 	}
-	check.addTo(d.Response)
+	d.Response.Dropped, d.Response.Unchecked = dropped, unchecked
 	d.Response.Epoch = firstSnap.Assignment(p.Name).GetEpoch()
 	return d.Response, nil
 }

@@ -13,36 +13,27 @@ import (
 	"github.com/topo/topo/internal/cluster/leader"
 	"github.com/topo/topo/internal/cluster/release"
 	"github.com/topo/topo/internal/rpc/privatepb"
-	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 // checkStateWithin bounds the check before a real upgrade, because the upgrade may be meant to fix a worker that hangs.
 // The staged worker repeats the check anyway.
 const checkStateWithin = 15 * time.Second
 
-// stateCheck holds the Dropped and Unchecked fields of a topov1.UpgradeResponse.
-type stateCheck struct {
-	dropped   []string
-	unchecked string
-}
-
-func (c stateCheck) addTo(resp *topov1.UpgradeResponse) {
-	resp.Dropped, resp.Unchecked = c.dropped, c.unchecked
-}
-
 // checkState asks whether next's revision could start from the topology's checkpoint. The running worker 0 answers,
 // because nimbus has no access to the checkpoint store. checkState returns an error only if the worker refuses the
-// revision. If the check cannot be made, the result says why.
-func (s *server) checkState(ctx context.Context, snap *etcdstate.Snapshot, next *privatepb.Topology, p leader.Proposal) (stateCheck, error) {
+// revision. If the check cannot be made, unchecked says why.
+func (s *server) checkState(ctx context.Context, snap *etcdstate.Snapshot, next *privatepb.Topology, p leader.Proposal) (
+	dropped []string, unchecked string, _ error,
+) {
 	t, a := snap.Topologies[p.Name], snap.Assignment(p.Name)
 	address := snap.NoticeIn(p.Name, a, 0).GetAddress()
 	switch {
 	case !t.GetGraph().GetCheckpointed() && !next.GetGraph().GetCheckpointed():
-		return stateCheck{}, nil
+		return nil, "", nil
 	case len(next.GetGraph().GetStateSchema()) == 0:
-		return stateCheck{unchecked: "the program is built with a release of Topo that does not describe its state"}, nil
+		return nil, "the program is built with a release of Topo that does not describe its state", nil
 	case address == "":
-		return stateCheck{unchecked: "worker 0 is not running"}, nil
+		return nil, "worker 0 is not running", nil
 	}
 
 	limit := checkStateWithin
@@ -61,20 +52,20 @@ func (s *server) checkState(ctx context.Context, snap *etcdstate.Snapshot, next 
 	})
 	switch {
 	case err != nil && errors.Is(context.Cause(ctx), errGone):
-		return stateCheck{unchecked: "the host of worker 0 is lost"}, nil
+		return nil, "the host of worker 0 is lost", nil
 	case status.Code(err) == codes.Unimplemented:
-		return stateCheck{unchecked: "the running program is built with a release of Topo that cannot check it"}, nil
+		return nil, "the running program is built with a release of Topo that cannot check it", nil
 	case status.Code(err) == codes.DeadlineExceeded:
-		return stateCheck{unchecked: fmt.Sprintf("worker 0 has not read it within %v", limit)}, nil
+		return nil, fmt.Sprintf("worker 0 has not read it within %v", limit), nil
 	case err != nil:
-		return stateCheck{unchecked: "worker 0: " + status.Convert(err).Message()}, nil
+		return nil, "worker 0: " + status.Convert(err).Message(), nil
 	case resp.GetRefusal() == "":
-		return stateCheck{dropped: resp.GetDropped()}, nil
+		return resp.GetDropped(), "", nil
 	case p.Rollback:
-		return stateCheck{}, status.Errorf(codes.FailedPrecondition, "%s: %s\nA rollback takes each name for Forget as "+
+		return nil, "", status.Errorf(codes.FailedPrecondition, "%s: %s\nA rollback takes each name for Forget as "+
 			"--forget NAME. For any other change, make it in that revision's code, and `topo upgrade` to it",
 			p.Name, resp.GetRefusal())
 	default:
-		return stateCheck{}, status.Errorf(codes.FailedPrecondition, "%s: %s", p.Name, resp.GetRefusal())
+		return nil, "", status.Errorf(codes.FailedPrecondition, "%s: %s", p.Name, resp.GetRefusal())
 	}
 }

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -103,35 +104,24 @@ func successors(snap *etcdstate.Snapshot, id workerID) map[string]uint32 {
 // on a host that is cut off, the stale mirror is what started the worker wrongly.
 func (s *supervisor) confirmDisplaced(ctx context.Context) {
 	s.mirror.Loop(ctx, s.confirm, func(*etcdstate.Snapshot) time.Duration {
-		displaced := s.displaced()
+		s.mu.Lock()
+		displaced := slices.Collect(maps.Values(s.workers))
+		displaced = slices.DeleteFunc(displaced, func(w *worker) bool { return !w.record.GetDisplaced() })
+		s.mu.Unlock()
 		if len(displaced) == 0 {
 			return 0
 		}
 		if snap, err := s.mirror.Current(ctx); err == nil { // the mirror logs an outage
-			s.reinstate(displaced, assigned(snap, s.host.GetId()))
+			specs := assigned(snap, s.host.GetId())
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			for _, w := range displaced {
+				if specs[w.id] != nil {
+					w.record.Displaced = false // the worker's next start saves this
+					wait.Wake(s.reconcile)
+				}
+			}
 		}
 		return time.Second
 	})
-}
-
-func (s *supervisor) displaced() (workers []*worker) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, w := range s.workers {
-		if w.record.GetDisplaced() {
-			workers = append(workers, w)
-		}
-	}
-	return workers
-}
-
-func (s *supervisor) reinstate(displaced []*worker, specs map[workerID]*privatepb.WorkerSpec) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, w := range displaced {
-		if specs[w.id] != nil {
-			w.record.Displaced = false // the worker's next start saves this
-			wait.Wake(s.reconcile)
-		}
-	}
 }

@@ -39,11 +39,8 @@ type shortage struct {
 }
 
 func (s *supervisor) newMonitor() *disk.Monitor {
-	dirs := []string{s.dir}
-	for _, name := range []string{"topologies", "workers", "blobs", "logs"} { // each may be a disk of its own
-		dirs = append(dirs, filepath.Join(s.dir, name))
-	}
-	return disk.NewMonitor(dirs...)
+	in := func(name string) string { return filepath.Join(s.dir, name) } // each may be a disk of its own
+	return disk.NewMonitor(s.dir, in("topologies"), in("workers"), in("blobs"), in("logs"))
 }
 
 // register keeps the host listed in etcd, with what is known of its disk, until ctx ends.

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -55,10 +56,8 @@ func (s *supervisor) setUpEnvironment() (err error) {
 func newEnvironment(cfg Config, own []string, secrets *secrets, log *slog.Logger) (*environment, error) {
 	e := &environment{own: own, pass: cfg.PassEnv, files: cfg.EnvFiles, dir: cfg.EnvDir, secrets: secrets, log: log}
 	for topology, patterns := range e.pass {
-		for _, pattern := range patterns {
-			if !passPattern.MatchString(pattern) {
-				return nil, errors.New("Config.PassEnv takes the names of variables, such as DB_URL or AWS_*, and not their values")
-			}
+		if slices.ContainsFunc(patterns, func(pattern string) bool { return !passPattern.MatchString(pattern) }) {
+			return nil, errors.New("Config.PassEnv takes the names of variables, such as DB_URL or AWS_*, and not their values")
 		}
 		if err := name.Check("topology", topology); topology != "" && err != nil {
 			return nil, fmt.Errorf("Config.PassEnv: %w", err)
@@ -166,10 +165,7 @@ func (e *environment) of(topology string, user *account, given []string) ([]stri
 // workerEnv returns the environment for a start of one of a topology's workers, and the secrets in it.
 func (s *supervisor) workerEnv(topology string, p *topov1.Program) ([]string, givenSecrets, error) {
 	private, err := s.env.privateFiles(topology)
-	if err == nil {
-		err = s.users.checkPrivate(topology, private)
-	}
-	if err != nil {
+	if err := cmp.Or(err, s.users.checkPrivate(topology, private)); err != nil {
 		return nil, givenSecrets{}, err
 	}
 	env, given, err := s.env.of(topology, s.users.of(topology), p.GetEnv())

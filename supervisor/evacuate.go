@@ -29,7 +29,7 @@ func (s *supervisor) Evacuate(ctx context.Context, req *privatepb.EvacuateReques
 		return nil, err
 	}
 	recipient := snap.Hosts[req.GetHeir()]
-	if recipient == nil || recipient.GetId() == s.host.GetId() {
+	if recipient.GetId() == s.host.GetId() {
 		recipient = nil
 	}
 	topologies, err := os.ReadDir(s.dataDir(""))
@@ -74,12 +74,9 @@ func (s *supervisor) evacuate(ctx context.Context, topology string, recipient *t
 			return s.handOver(ctx, recipient, call, &privatepb.HandOverRequest{Topology: topology, Segment: segment}, content)
 		}
 	}
-	user, dir := s.users.of(topology), s.dataDir(topology)
-	if err := user.own(dir); err != nil {
+	dir := s.dataDir(topology)
+	if err := s.users.of(topology).own(dir); err != nil || deadletter.IsEmpty(deadletter.Dir(dir)) {
 		return 0, err
-	}
-	if deadletter.IsEmpty(deadletter.Dir(dir)) {
-		return 0, nil
 	}
 	err = s.withBackup(ctx, topology, func() (err error) {
 		moved, err = deadletter.Evacuate(ctx, deadletter.Dir(dir),

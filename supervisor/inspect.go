@@ -19,6 +19,9 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
+// This file passes nimbus's questions on to the workers, and hides the secrets in their answers. Nimbus has checked
+// the requests.
+
 const (
 	// attendWait is how long a worker has to offer a stream for a question.
 	attendWait = 20 * time.Second
@@ -28,14 +31,6 @@ const (
 	tapAgainAfter = 200 * time.Millisecond
 )
 
-// inspector passes nimbus's questions on to the workers, and hides the secrets in their answers. Nimbus has checked
-// the requests.
-type inspector struct {
-	topov1.UnimplementedInspectServer
-	privatepb.UnimplementedInspectedServer
-	s *supervisor
-}
-
 // questionStream is a stream on which a worker waits for a question. The goroutine that receives it closes done to end
 // the stream.
 type questionStream struct {
@@ -44,13 +39,13 @@ type questionStream struct {
 }
 
 // Attend implements privatepb.InspectedServer.
-func (in inspector) Attend(stream privatepb.Inspected_AttendServer) error {
-	in.s.mu.Lock()
+func (s *supervisor) Attend(stream privatepb.Inspected_AttendServer) error {
+	s.mu.Lock()
 	var questionStreams chan<- questionStream
-	if w := in.s.workerByToken(metadata.ValueFromIncomingContext(stream.Context(), "topo-worker-token")); w != nil {
+	if w := s.workerByToken(metadata.ValueFromIncomingContext(stream.Context(), "topo-worker-token")); w != nil {
 		questionStreams = w.run.questionStreams
 	}
-	in.s.mu.Unlock()
+	s.mu.Unlock()
 	if questionStreams == nil {
 		return errNoSuchTicket
 	}
@@ -70,10 +65,10 @@ type target struct {
 	working bool // false while it stands by
 }
 
-func (in inspector) targets(topology string) (targets []target) {
-	in.s.mu.Lock()
-	defer in.s.mu.Unlock()
-	for _, w := range in.s.workers {
+func (s *supervisor) targets(topology string) (targets []target) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, w := range s.workers {
 		if w.id.topology == topology && w.run != nil && w.run.streams > 0 {
 			targets = append(targets, target{w.run, w.id.index, w.activity() != topov1.Activity_ACTIVITY_STAND_BY})
 		}
@@ -82,7 +77,7 @@ func (in inspector) targets(topology string) (targets []target) {
 }
 
 // ask sends q to a worker and passes each answer to take. It returns after the last answer, or when ctx ends.
-func (in inspector) ask(ctx context.Context, to target, q *privatepb.Question, take func(*privatepb.Answer) error) error {
+func (s *supervisor) ask(ctx context.Context, to target, q *privatepb.Question, take func(*privatepb.Answer) error) error {
 	var a questionStream
 	select {
 	case a = <-to.questionStreams:
@@ -103,7 +98,7 @@ func (in inspector) ask(ctx context.Context, to target, q *privatepb.Question, t
 			return nil
 		case err != nil:
 		case answer.GetError() != "":
-			return fmt.Errorf("worker %d: %s", to.index, in.s.secrets.hide(answer.GetError()))
+			return fmt.Errorf("worker %d: %s", to.index, s.secrets.hide(answer.GetError()))
 		default:
 			if err := take(answer); err != nil {
 				return err
@@ -114,24 +109,24 @@ func (in inspector) ask(ctx context.Context, to target, q *privatepb.Question, t
 }
 
 // Tap implements topov1.InspectServer.
-func (in inspector) Tap(req *topov1.TapRequest, stream topov1.Inspect_TapServer) error {
+func (s *supervisor) Tap(req *topov1.TapRequest, stream topov1.Inspect_TapServer) error {
 	var tapping sync.WaitGroup
 	defer tapping.Wait()
 	ctx, send := stream.Context(), inspect.OneAtATime(stream.Send)
 	var tapped sync.Map // the runs that have a goroutine
 	ended := make(chan struct{}, 1)
 	for {
-		in.s.mu.Lock()
-		attached := in.s.attached
-		in.s.mu.Unlock()
-		for _, to := range in.targets(req.GetName()) {
+		s.mu.Lock()
+		attached := s.attached
+		s.mu.Unlock()
+		for _, to := range s.targets(req.GetName()) {
 			if _, busy := tapped.LoadOrStore(to.run, nil); busy {
 				continue
 			}
 			tapping.Go(func() {
-				err := in.ask(ctx, to, &privatepb.Question{About: &privatepb.Question_Tap{Tap: req}}, func(a *privatepb.Answer) error {
+				err := s.ask(ctx, to, &privatepb.Question{About: &privatepb.Question_Tap{Tap: req}}, func(a *privatepb.Answer) error {
 					if t := a.GetTuple(); t != nil {
-						t.Value, t.Omitted = in.s.secrets.hide(t.GetValue()), in.s.secrets.hide(t.GetOmitted())
+						t.Value, t.Omitted = s.secrets.hide(t.GetValue()), s.secrets.hide(t.GetOmitted())
 					}
 					return send(&topov1.TapPart{Tuple: a.GetTuple()})
 				})
@@ -153,27 +148,27 @@ func (in inspector) Tap(req *topov1.TapRequest, stream topov1.Inspect_TapServer)
 }
 
 // Logs implements topov1.InspectServer.
-func (in inspector) Logs(req *topov1.LogsRequest, stream topov1.Inspect_LogsServer) error {
+func (s *supervisor) Logs(req *topov1.LogsRequest, stream topov1.Inspect_LogsServer) error {
 	if err := inspect.CheckLogs(req); err != nil {
 		return status.Error(codes.InvalidArgument, err.Error())
 	}
-	if in.s.cfg.Work != nil {
+	if s.cfg.Work != nil {
 		return status.Error(codes.FailedPrecondition, "its workers are goroutines, which log where their program does")
 	}
 	logs := inspect.Logs{
-		Dir: filepath.Join(in.s.dir, "logs", req.GetName()), Host: in.s.host.GetId(), Hide: in.s.secrets.hide,
+		Dir: filepath.Join(s.dir, "logs", req.GetName()), Host: s.host.GetId(), Hide: s.secrets.hide,
 	}
 	return logs.Read(stream.Context(), req, stream.Send)
 }
 
 // SetLogLevel implements topov1.InspectServer.
-func (in inspector) SetLogLevel(ctx context.Context, req *topov1.LogLevelRequest) (*topov1.LogLevelResponse, error) {
+func (s *supervisor) SetLogLevel(ctx context.Context, req *topov1.LogLevelRequest) (*topov1.LogLevelResponse, error) {
 	resp := &topov1.LogLevelResponse{}
-	for _, to := range in.targets(req.GetName()) {
+	for _, to := range s.targets(req.GetName()) {
 		if !inspect.Selects(req.GetWorkers(), to.index) {
 			continue
 		}
-		if err := in.setLevel(ctx, to, req); err != nil {
+		if err := s.setLevel(ctx, to, req); err != nil {
 			resp.Problems = append(resp.Problems, err.Error())
 		} else if to.working {
 			resp.Workers++
@@ -182,9 +177,9 @@ func (in inspector) SetLogLevel(ctx context.Context, req *topov1.LogLevelRequest
 	return resp, nil
 }
 
-func (in inspector) setLevel(ctx context.Context, to target, req *topov1.LogLevelRequest) error {
+func (s *supervisor) setLevel(ctx context.Context, to target, req *topov1.LogLevelRequest) error {
 	q := &privatepb.Question{About: &privatepb.Question_LogLevel{LogLevel: req}}
-	return in.ask(ctx, to, q, func(*privatepb.Answer) error { return nil })
+	return s.ask(ctx, to, q, func(*privatepb.Answer) error { return nil })
 }
 
 // restoreLogLevels sends the stored log levels to a worker that has just attached. It runs before the worker's first
@@ -197,7 +192,7 @@ func (s *supervisor) restoreLogLevels(ctx context.Context, w *worker, r *run) {
 	ctx, cancel := context.WithTimeout(ctx, restoreLevelsWait)
 	defer cancel()
 	for _, req := range inspect.LevelsFor(snap.Topologies[w.id.topology].GetLogLevels(), w.id.index, time.Now()) {
-		if err := (inspector{s: s}).setLevel(ctx, target{run: r, index: w.id.index}, req); err != nil {
+		if err := s.setLevel(ctx, target{run: r, index: w.id.index}, req); err != nil {
 			w.log.Warn("cannot give the worker its log level", "error", err)
 			return
 		}
@@ -205,17 +200,17 @@ func (s *supervisor) restoreLogLevels(ctx context.Context, w *worker, r *run) {
 }
 
 // Profile implements topov1.InspectServer.
-func (in inspector) Profile(req *topov1.ProfileRequest, stream topov1.Inspect_ProfileServer) error {
+func (s *supervisor) Profile(req *topov1.ProfileRequest, stream topov1.Inspect_ProfileServer) error {
 	var profiling sync.WaitGroup
 	defer profiling.Wait()
 	send, q := inspect.OneAtATime(stream.Send), &privatepb.Question{About: &privatepb.Question_Profile{Profile: req}}
-	for _, to := range in.targets(req.GetName()) {
+	for _, to := range s.targets(req.GetName()) {
 		if !to.working || !inspect.Selects(req.GetWorkers(), to.index) {
 			continue
 		}
 		profiling.Go(func() {
 			end := &topov1.ProfilePart{Worker: to.index, Last: true}
-			if err := in.ask(stream.Context(), to, q, func(a *privatepb.Answer) error {
+			if err := s.ask(stream.Context(), to, q, func(a *privatepb.Answer) error {
 				return send(&topov1.ProfilePart{Worker: to.index, Data: a.GetData()})
 			}); err != nil {
 				end.Last, end.Problem = false, err.Error()

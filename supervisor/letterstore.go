@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/topo/topo/internal/storage/objects"
 	"github.com/topo/topo/internal/storage/s3creds"
@@ -75,11 +76,8 @@ func (a *account) readFile(path string) ([]byte, error) {
 // withOwnRights calls do as the supervisor's own user, even from within account.as. It uses a new goroutine, because
 // account.as affects only the calling goroutine.
 func withOwnRights[T any](do func() (T, error)) (result T, err error) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		result, err = do()
-	}()
-	<-done
+	var call sync.WaitGroup
+	call.Go(func() { result, err = do() })
+	call.Wait()
 	return result, err
 }

@@ -26,10 +26,9 @@ var brokenEnd = regexp.MustCompile(`(\x{FFFD}|%[[:xdigit:]]?)$`)
 func endsAtCut(text string, start, end int) (int, bool) {
 	for at := end; at >= start+minPieceBytes; at-- {
 		rest := text[at:]
-		if gap := strings.Index(rest[:min(len(rest), 2*len(printable.Ellipsis))], printable.Ellipsis); gap >= 0 {
-			if gap == 0 || brokenEnd.FindString(rest[:gap]) == rest[:gap] {
-				return at + gap, true
-			}
+		gap := strings.Index(rest[:min(len(rest), 2*len(printable.Ellipsis))], printable.Ellipsis)
+		if gap == 0 || gap > 0 && brokenEnd.FindString(rest[:gap]) == rest[:gap] {
+			return at + gap, true
 		}
 		if at-start >= minSecretBytes && closesLongQuotation(text, at) {
 			return at, true

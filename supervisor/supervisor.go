@@ -135,6 +135,8 @@ const stopWait = 30 * time.Second
 type supervisor struct {
 	privatepb.UnimplementedSupervisorServer
 	privatepb.UnimplementedWorkerControlServer
+	privatepb.UnimplementedInspectedServer
+	topov1.UnimplementedInspectServer
 
 	cfg      Config
 	log      *slog.Logger
@@ -279,8 +281,8 @@ func (s *supervisor) run(ctx context.Context) error {
 	privatepb.RegisterWorkerControlServer(control, s)
 	privatepb.RegisterSupervisorServer(api, s)
 	admin.Register(api, s.openLetters)
-	topov1.RegisterInspectServer(api, inspector{s: s})
-	privatepb.RegisterInspectedServer(control, inspector{s: s})
+	topov1.RegisterInspectServer(api, s)
+	privatepb.RegisterInspectedServer(control, s)
 	// The supervisor is ready once it has registered, and has seen its registration in the mirror.
 	var steps atomic.Int32
 	step := func() {

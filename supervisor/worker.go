@@ -288,9 +288,11 @@ func (s *supervisor) recordExit(w *worker, e exit) {
 		w.deaths, delay = afterDeath(w.deaths, ran)
 		w.startAt = time.Now().Add(delay)
 		output := s.env.explain(w.id.topology, s.secrets.hide(e.output), "\n")
-		w.noteExit(&topov1.WorkerExit{
+		w.record.LastExit = &topov1.WorkerExit{
 			Time: timestamppb.Now(), Status: e.status, Error: cause, Output: output, StartTimeout: r.hung != nil,
-		})
+		}
+		exits := append(slices.Clip(w.record.GetExits()), w.record.GetLastExit()) // a copy, since replies share the old list
+		w.record.Exits = exits[max(0, len(exits)-maxExits):]
 		w.log.Warn("the worker is down", "status", e.status, "error", cause, "restart_in", delay)
 	}
 	w.noteUnacked(r.report)
@@ -299,11 +301,4 @@ func (s *supervisor) recordExit(w *worker, e exit) {
 	w.notify()
 	wait.Wake(s.reconcile)
 	wait.Wake(s.publish)
-}
-
-// noteExit adds e to w's recent exits. The caller holds mu.
-func (w *worker) noteExit(e *topov1.WorkerExit) {
-	exits := slices.Concat(w.record.GetExits(), []*topov1.WorkerExit{e}) // a copy, since replies share the old list
-	w.record.LastExit = e
-	w.record.Exits = exits[max(0, len(exits)-maxExits):]
 }
