@@ -1,10 +1,21 @@
 package nimbus
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/leader"
 	"github.com/topo/topo/internal/cluster/release"
+	"github.com/topo/topo/internal/rpc/privatepb"
+	"github.com/topo/topo/internal/storage/objects"
+	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 // firstCheckpoints returns the changes that record which topologies have taken a checkpoint. If such a topology later
@@ -21,4 +32,99 @@ func firstCheckpoints(snap *etcdstate.Snapshot) (changes []etcdstate.Change) {
 		changes = append(changes, etcdstate.Change{Name: name, Reason: "has its first checkpoint", Topology: t})
 	}
 	return changes
+}
+
+// Savepoint implements topov1.NimbusServer. Worker 0 does the work, because nimbus has no access to the checkpoint
+// store.
+func (s *server) Savepoint(ctx context.Context, req *topov1.SavepointRequest) (*topov1.SavepointResponse, error) {
+	snap, t, err := s.readTopology(ctx, req.GetName())
+	if err != nil {
+		return nil, err
+	}
+	a := snap.Assignment(t.GetName())
+	address := snap.NoticeIn(t.GetName(), a, 0).GetAddress()
+	switch {
+	case !a.GetBlueprint().GetGraph().GetCheckpointed() && !t.GetGraph().GetCheckpointed():
+		return nil, status.Errorf(codes.FailedPrecondition, "%s has no state, so there is nothing to save: "+
+			"its sources keep their own positions", t.GetName())
+	case address == "":
+		return nil, status.Errorf(codes.FailedPrecondition, "%s is not running yet: see `topo status %[1]s`", t.GetName())
+	}
+
+	resp, err := s.worker(address).TakeSavepoint(ctx, &privatepb.TakeSavepointRequest{Deployment: a.GetDeployment(), Epoch: a.GetEpoch()})
+	if err != nil && status.Code(err) != codes.DeadlineExceeded { // clients take Unavailable to be about nimbus
+		err = status.Errorf(codes.Aborted, "worker 0 of %s on %s took no savepoint: %s\nSee `topo status %[1]s`, and try again",
+			t.GetName(), a.GetHosts()[0], status.Convert(err).Message())
+	}
+	return resp, err
+}
+
+// checkSavepoint checks the savepoint that a submission is to start from, as far as that is possible without reading
+// it.
+func checkSavepoint(t *privatepb.Topology) error {
+	if t.GetSavepoint() == "" {
+		return nil
+	}
+	if !t.GetGraph().GetCheckpointed() {
+		return errors.New("the topology has no state, so it cannot start from a savepoint: leave out --from")
+	}
+	if err := objects.CheckShared(t.GetSavepoint()); err != nil {
+		return fmt.Errorf("the savepoint: %w", err)
+	}
+	return nil
+}
+
+// checkStateWithin bounds the check before a real upgrade, because the upgrade may be meant to fix a worker that hangs.
+// The staged worker repeats the check anyway.
+const checkStateWithin = 15 * time.Second
+
+// checkState asks whether next's revision could start from the topology's checkpoint. The running worker 0 answers,
+// because nimbus has no access to the checkpoint store. checkState returns an error only if the worker refuses the
+// revision. If the check cannot be made, unchecked says why.
+func (s *server) checkState(ctx context.Context, snap *etcdstate.Snapshot, next *privatepb.Topology, p leader.Proposal) (
+	dropped []string, unchecked string, _ error,
+) {
+	t, a := snap.Topologies[p.Name], snap.Assignment(p.Name)
+	address := snap.NoticeIn(p.Name, a, 0).GetAddress()
+	switch {
+	case !t.GetGraph().GetCheckpointed() && !next.GetGraph().GetCheckpointed():
+		return nil, "", nil
+	case len(next.GetGraph().GetStateSchema()) == 0:
+		return nil, "the program is built with a release of Topo that does not describe its state", nil
+	case address == "":
+		return nil, "worker 0 is not running", nil
+	}
+
+	limit := checkStateWithin
+	if p.DryRun {
+		limit = p.Terms.GetTimeout().AsDuration()
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	ctx, done := s.whileListed(ctx, snap, a.GetHosts()[0])
+	defer done()
+	orders := release.CheckpointOrders(t, snap.Histories[p.Name], etcdstate.BlueprintOf(next))
+	// A revision without state needs no store.
+	orders.Checkpointed = orders.GetCheckpointed() && next.GetGraph().GetCheckpointed()
+	resp, err := s.worker(address).CheckState(ctx, &privatepb.CheckStateRequest{
+		Deployment: a.GetDeployment(), Epoch: a.GetEpoch(), StateSchema: next.GetGraph().GetStateSchema(), Orders: orders,
+	})
+	switch {
+	case err != nil && errors.Is(context.Cause(ctx), errGone):
+		return nil, "the host of worker 0 is lost", nil
+	case status.Code(err) == codes.Unimplemented:
+		return nil, "the running program is built with a release of Topo that cannot check it", nil
+	case status.Code(err) == codes.DeadlineExceeded:
+		return nil, fmt.Sprintf("worker 0 has not read it within %v", limit), nil
+	case err != nil:
+		return nil, "worker 0: " + status.Convert(err).Message(), nil
+	case resp.GetRefusal() == "":
+		return resp.GetDropped(), "", nil
+	case p.Rollback:
+		return nil, "", status.Errorf(codes.FailedPrecondition, "%s: %s\nA rollback takes each name for Forget as "+
+			"--forget NAME. For any other change, make it in that revision's code, and `topo upgrade` to it",
+			p.Name, resp.GetRefusal())
+	default:
+		return nil, "", status.Errorf(codes.FailedPrecondition, "%s: %s", p.Name, resp.GetRefusal())
+	}
 }

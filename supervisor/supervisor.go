@@ -15,7 +15,7 @@ package supervisor
 //
 //   - the loop (loop.go) reconciles the workers with the latest snapshot;
 //   - a watcher for each running worker (worker.go) starts it, waits for its end and records that;
-//   - a job for each change to a worker's folder (diskqueue.go) waits for the disk, and a monitor (disk.go) checks it;
+//   - a job for each change to a worker's folder (workerdir.go) waits for the disk, and a monitor (disk.go) checks it;
 //   - gRPC's goroutines serve the workers (attach.go) and nimbus (status.go, letters.go);
 //   - the forwarder (letters.go) hands queued dead letters to a host that can replay them;
 //   - the adopter (letterbackup.go) takes the dead letters of lost hosts from the checkpoint store;
@@ -163,7 +163,7 @@ type supervisor struct {
 	changingHistory sync.Mutex // guards the files in secrets/; taken before mu
 
 	hostUpdates chan *topov1.Host // the newest Host that is not yet registered
-	jobs        sync.WaitGroup    // the jobs of diskqueue.go
+	jobs        sync.WaitGroup    // the jobs of workerdir.go
 	watchers    sync.WaitGroup
 	detached    context.Context // ends when the watchers should return and leave their processes running
 	detach      context.CancelFunc
@@ -340,4 +340,22 @@ func (s *supervisor) leavesWorkers() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.ContainsFunc(slices.Collect(maps.Values(s.workers)), func(w *worker) bool { return w.run != nil })
+}
+
+// answerProbes serves Config.Health until ctx ends. The health of the workers is not included: `topo status` reports
+// that.
+func (s *supervisor) answerProbes(ctx context.Context) error {
+	return daemon.ServeHealth(ctx, daemon.Health{
+		Listen: s.cfg.Health, AllowRemote: s.cfg.Insecure, Credentials: s.creds, Log: s.log,
+		Ready: []daemon.Check{
+			{Name: "etcd", Test: s.store.Ping},
+			{Name: "disk", Test: s.checkDisk},
+			{Name: "registered", Test: func(context.Context) error {
+				if snap, _ := s.mirror.Latest(); snap == nil || snap.Hosts[s.host.GetId()] == nil {
+					return errors.New("this host is not among the cluster's live hosts")
+				}
+				return nil
+			}},
+		},
+	})
 }

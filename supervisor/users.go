@@ -19,6 +19,9 @@ import (
 	"syscall"
 
 	"github.com/topo/topo/internal/base/name"
+	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/rpc/pki"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/storage/disk"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -189,4 +192,22 @@ func (a *account) grantAccess(w *worker, p *topov1.Program) error {
 		err = errors.Join(err, os.Lchown(file, -1, a.gid), os.Chmod(file, mode))
 	}
 	return err
+}
+
+// privateFolders returns the folders in Config.Dir, besides blobs, to close to other users. Workers that run as other
+// users must be able to enter topologies/ and workers/, and users.go then protects the contents.
+func privateFolders(cfg Config) []string {
+	if len(cfg.WorkerUsers) > 0 {
+		return []string{"logs", historyFolder}
+	}
+	return []string{"logs", historyFolder, "topologies", "workers"}
+}
+
+// workersTrust returns the trust for the control socket, which has no TLS and accepts the users that workers run as.
+func (s *supervisor) workersTrust() *endpoint.Trust {
+	users := new(privatepb.LocalUsers)
+	for _, a := range s.users {
+		users.Ids = append(users.Ids, uint32(a.uid))
+	}
+	return endpoint.NewTrust(pki.Supervisor, nil, users)
 }

@@ -1,9 +1,11 @@
 package etcdstate
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -80,6 +82,11 @@ func (m *Mirror) Register(ctx context.Context, log *slog.Logger, h *topov1.Host,
 	registered func(),
 ) error {
 	return keepRegistered(ctx, m, log, "register this host", hostsDir+h.GetId(), h, updates, registered)
+}
+
+// RegisterNimbus lists self among the live nimbuses until ctx ends, and lists it again whenever its lease is lost.
+func (m *Mirror) RegisterNimbus(ctx context.Context, log *slog.Logger, self *topov1.Leader) error {
+	return keepRegistered(ctx, m, log, "register this nimbus", nimbusesDir+self.GetId(), self, nil, func() {})
 }
 
 // keepRegistered stores m under a lease at key until ctx ends, replacing it with each value from updates. It writes the
@@ -222,4 +229,33 @@ func (s *Store) renew(ctx context.Context, lease clientv3.LeaseID) {
 			}
 		})
 	}
+}
+
+// WatchForDuplicate watches the registration of the nimbus or supervisor that has the given id and address. It returns
+// an error when another process registers under that id, which means that one of their folders is a copy of the other.
+// It returns nil when ctx ends. It calls watching whenever it sees this process's own registration, and cannot detect a
+// duplicate before the first such call.
+//
+// Without this check, two such supervisors would both run the host's workers, and two such nimbuses would depose each
+// other for ever.
+func (m *Mirror) WatchForDuplicate(ctx context.Context, id, address string, watching func()) error {
+	// own is the revision of this process's registration. An older entry belongs to an earlier run, and a restore of
+	// etcd may bring it back.
+	var own int64
+	var duplicate string
+	_, _ = m.Await(ctx, func(snap *Snapshot) bool {
+		at := cmp.Or(snap.Hosts[id].GetAddress(), snap.Nimbuses[id].GetAddress())
+		if revision := max(snap.modified[hostsDir+id], snap.modified[nimbusesDir+id]); at == address {
+			own = revision
+			watching()
+		} else if own > 0 && revision > own {
+			duplicate = at
+		}
+		return duplicate != ""
+	})
+	if duplicate == "" {
+		return nil
+	}
+	return fmt.Errorf("the process at %s has taken over the id %s, so one of the two folders is a copy of the other: "+
+		"start the copy again with an empty Config.Dir", duplicate, id)
 }

@@ -2,7 +2,9 @@ package etcdstate
 
 import (
 	"maps"
+	"slices"
 
+	"github.com/topo/topo/internal/cluster/program"
 	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -89,4 +91,43 @@ func (s *Snapshot) clone() *Snapshot {
 	c.Nimbuses, c.Histories = maps.Clone(s.Nimbuses), maps.Clone(s.Histories)
 	c.leases, c.Unreadable, c.placeholders = maps.Clone(s.leases), maps.Clone(s.Unreadable), maps.Clone(s.placeholders)
 	return &c
+}
+
+// NimbusAddresses returns the address of every live nimbus, sorted and each once. s may be nil.
+func (s *Snapshot) NimbusAddresses() []string {
+	if s == nil {
+		return nil
+	}
+	var addresses []string
+	if s.Leader.GetAddress() != "" { // it may be elected before it has registered
+		addresses = append(addresses, s.Leader.GetAddress())
+	}
+	for _, n := range s.Nimbuses {
+		addresses = append(addresses, n.GetAddress())
+	}
+	slices.Sort(addresses)
+	return slices.Compact(addresses)
+}
+
+// Blobs returns the digests of the binaries and files of every program that runs, is about to run, or could be rolled
+// back to.
+func (s *Snapshot) Blobs() map[string]bool {
+	needed := map[string]bool{}
+	add := func(p *topov1.Program) {
+		for _, digest := range program.Blobs(p) {
+			needed[digest] = true
+		}
+	}
+	for name, t := range s.Topologies {
+		add(t.GetProgram())
+		for _, a := range Epochs(s.Assignment(name)) {
+			add(a.GetBlueprint().GetProgram())
+		}
+	}
+	for _, h := range s.Histories {
+		for _, r := range h.GetRevisions() {
+			add(r.GetProgram())
+		}
+	}
+	return needed
 }
