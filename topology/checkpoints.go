@@ -2,7 +2,6 @@ package topology
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -136,15 +135,6 @@ func locateSpout[T, ID, S any](c *component) {
 
 func (t *Topology) checkpointed() bool {
 	return slices.ContainsFunc(t.components, func(c *component) bool { return len(c.States) > 0 })
-}
-
-// describeState returns the graph's state_schema.
-func (t *Topology) describeState() ([]byte, error) {
-	declared, err := recovery.Declare(t.checkpoints, t.engineComponents())
-	if err != nil {
-		return nil, err
-	}
-	return json.Marshal(declared)
 }
 
 // checkCheckpoints returns the mistakes that keep the topology from being checkpointed.

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -32,26 +33,14 @@ func newFolder(dir string) *folder {
 func (f *folder) claim() (string, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.id == "" {
-		id, err := f.lockAndIdentify()
-		if err != nil {
-			return "", err
-		}
-		f.id = id
+	if f.id != "" {
+		return f.id, nil
 	}
-	return f.id, nil
-}
-
-func (f *folder) lockAndIdentify() (string, error) {
 	if err := os.MkdirAll(f.dir, 0o700); err != nil {
 		return "", err
 	}
-	locked, err := f.lock.TryLock()
-	if err != nil {
-		return "", err
-	}
-	if !locked {
-		return "", fmt.Errorf("another run is using %s: stop it, or give this one a data folder of its own", f.dir)
+	if locked, err := f.lock.TryLock(); !locked {
+		return "", cmp.Or(err, fmt.Errorf("another run is using %s: stop it, or give this one a data folder of its own", f.dir))
 	}
 	path := filepath.Join(f.dir, "id")
 	id, err := os.ReadFile(path)
@@ -59,7 +48,8 @@ func (f *folder) lockAndIdentify() (string, error) {
 		id = []byte(rand.Text())
 		err = durable.WriteFile(path, id)
 	}
-	return string(id), err
+	if err == nil {
+		f.id = string(id)
+	}
+	return f.id, err
 }
-
-func (f *folder) release() error { return f.lock.Close() }

@@ -2,6 +2,7 @@ package topology
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/topo/topo/internal/dataplane/recovery"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -17,7 +19,8 @@ func (t *Topology) Graph() (*topov1.Graph, error) {
 	if err := t.check(); err != nil {
 		return nil, err
 	}
-	stateSchema, err := t.describeState()
+	declared, _ := recovery.Declare(t.checkpoints, t.engineComponents()) // check has reported any error
+	stateSchema, err := json.Marshal(declared)
 	if err != nil {
 		return nil, err
 	}

@@ -30,8 +30,12 @@ func Run(ctx context.Context, t *Topology) (err error) {
 		return t.cannotRun(err)
 	}
 	folder := newFolder(dir)
-	defer func() { err = errors.Join(err, folder.release()) }()
+	defer func() { err = errors.Join(err, folder.lock.Close()) }()
 
+	backup, err := deadletter.StandaloneBackup(dir, t.checkpoints.Store)
+	if err != nil {
+		return t.cannotRun(err)
+	}
 	tasks := map[string][]int{}
 	for _, c := range t.components {
 		tasks[c.Name] = make([]int, c.tasks)
@@ -39,11 +43,11 @@ func Run(ctx context.Context, t *Topology) (err error) {
 	log := t.log().With("topology", t.name)
 	guard := poison.New(dir, 0, poison.UnknownExit, log)
 	lost := make(chan struct{}, 1)
-	w, err := t.standaloneRunner(engine.Config{
+	w, err := worker.NewRunner(engine.Config{
 		Topology: t.name, Components: t.engineComponents(), Tasks: tasks, Workers: 1, Standalone: true,
 		DrainTimeout: t.drainTimeout, MaxLetterBytes: t.maxLetterBytes, HostID: host, Dir: dir, Claim: folder.claim,
-		Log: log, Guard: guard, Lost: lost,
-	})
+		Log: log, Guard: guard, Lost: lost, LetterBackup: backup,
+	}, t.recoveryConfig(filepath.Dir(dir)))
 	if err != nil {
 		return t.cannotRun(err)
 	}
@@ -60,14 +64,6 @@ func Run(ctx context.Context, t *Topology) (err error) {
 		defer run.recordUnacked()
 		return w.Run(context.WithoutCancel(ctx))
 	})
-}
-
-// standaloneRunner completes cfg with the store for dead letters and checkpoints, and returns its runner.
-func (t *Topology) standaloneRunner(cfg engine.Config) (_ worker.Runner, err error) {
-	if cfg.LetterBackup, err = deadletter.StandaloneBackup(cfg.Dir, t.checkpoints.Store); err != nil {
-		return nil, err
-	}
-	return worker.NewRunner(cfg, t.recoveryConfig(filepath.Dir(cfg.Dir)))
 }
 
 // recoveryConfig returns the checkpoint settings with the given default store, or nil if t has no state.

@@ -47,10 +47,7 @@ type letterJSON struct {
 // MarshalJSON returns the form in which letters are exported. If the value cannot be shown as JSON, "value" is null,
 // and "stored" still has it.
 func (l Letter) MarshalJSON() ([]byte, error) {
-	value, err := stored.JSON(l.Value)
-	if err != nil {
-		value = nil
-	}
+	value, _ := stored.JSON(l.Value) // null if the value cannot be read
 	return json.Marshal(letterJSON{l.ID, l.Time.UTC(), l.Component, l.Task, l.Input, l.Type, l.Error, value, l.Value})
 }
 

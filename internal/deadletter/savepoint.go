@@ -26,13 +26,8 @@ type backupScan struct {
 }
 
 // Outstanding calls yield with each letter, on any host, that was outstanding at the checkpoint whose timeline is t.
-// It calls damaged for each piece that it cannot read in full.
-func (b *Backup) Outstanding(ctx context.Context, t Timeline, yield func(Letter) error, damaged func(error)) error {
-	_, err := b.outstanding(ctx, t, yield, damaged)
-	return err
-}
-
-func (b *Backup) outstanding(ctx context.Context, t Timeline, yield func(Letter) error, damaged func(error)) (IDSet, error) {
+// It calls damaged for each piece that it cannot read in full, and returns the identities of the letters.
+func (b *Backup) Outstanding(ctx context.Context, t Timeline, yield func(Letter) error, damaged func(error)) (IDSet, error) {
 	if err := b.Sync(ctx); err != nil {
 		return nil, err
 	}
@@ -126,7 +121,7 @@ func (s *backupScan) isOutstanding(l Letter, folder int) bool {
 // after an error.
 func (b *Backup) Import(ctx context.Context, t Timeline, each func(func([]Letter) error) error) error {
 	// A letter that cannot be read counts as missing.
-	present, err := b.outstanding(ctx, t, func(Letter) error { return nil }, func(error) {})
+	present, err := b.Outstanding(ctx, t, func(Letter) error { return nil }, func(error) {})
 	if err != nil {
 		return err
 	}

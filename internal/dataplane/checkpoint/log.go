@@ -160,13 +160,13 @@ func (l *Log) recognise(ctx context.Context, names []string) error {
 			return nil
 		}
 	}
-	return l.missing()
+	return l.owner.missingFrom(l.store)
 }
 
-func (l *Log) missing() error {
+func (o Owner) missingFrom(store objects.Store) error {
 	return refusef("the topology has taken checkpoints, and %s on the host %s has none of them\n"+
 		"Mount the store there, or give every supervisor the same --checkpoints. To do without that state, "+
-		"`topo kill` the topology and submit it again", l.store, l.owner.Host)
+		"`topo kill` the topology and submit it again", store, o.Host)
 }
 
 // load reads the records before the claim, and deletes earlier claims, which a crash loop would pile up.

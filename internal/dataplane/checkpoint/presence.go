@@ -35,12 +35,8 @@ func (r LastRecord) CheckShared(ctx context.Context, store objects.Store) error 
 	if err != nil {
 		return err
 	}
-	found, err := r.foundIn(ctx, store, names)
-	if err == nil && !found {
-		err = fmt.Errorf("%s does not have what worker 0 has written there: "+
-			"the checkpoint store must be S3, or a folder that all hosts share", store)
-	}
-	return err
+	return r.findIn(ctx, store, names, fmt.Errorf("%s does not have what worker 0 has written there: "+
+		"the checkpoint store must be S3, or a folder that all hosts share", store))
 }
 
 // CheckPresent returns an outage if the owner's records are no longer in store. It accepts any store that has a later
@@ -54,35 +50,27 @@ func (r LastRecord) CheckPresent(ctx context.Context, store objects.Store) error
 }
 
 func (r LastRecord) checkListed(ctx context.Context, store objects.Store, names []string) error {
-	found, err := r.foundIn(ctx, store, names)
-	if err == nil && !found {
-		err = fmt.Errorf("%s no longer has this run's checkpoints, so none is taken and the sources get no acks. "+
+	return r.findIn(ctx, store, names, fmt.Errorf(
+		"%s no longer has this run's checkpoints, so none is taken and the sources get no acks. "+
 			"Mount the store again, or put it back. If it is gone for good, keep the topology running and create an empty "+
-			"file named %s there: the state in memory is then written anew", store, r.replacement())
-	}
-	return err
+			"file named %s there: the state in memory is then written anew", store, r.replacement()))
 }
 
-// foundIn reports whether a store with the given listing has a record of the run, or is marked as the replacement.
-func (r LastRecord) foundIn(ctx context.Context, store objects.Store, names []string) (bool, error) {
+// findIn returns absent unless a store with the given listing has a record of the run, or is marked as the replacement.
+func (r LastRecord) findIn(ctx context.Context, store objects.Store, names []string, absent error) error {
 	if slices.Contains(names, r.replacement()) {
-		return true, nil
+		return nil
 	}
 	for _, number := range append([]int64{r.Number}, records(names)...) { // a file server's listing may lack the last
-		c, err := read(ctx, store, number)
-		switch {
-		case errors.Is(err, ErrDamaged):
-			if number == r.Number { // the record exists, and its content is not needed
-				return true, nil
-			}
-		case errors.Is(err, fs.ErrNotExist):
-		case err != nil:
-			return false, err
-		case c.Owner.Run == r.Run:
-			return true, nil
+		switch c, err := read(ctx, store, number); {
+		case errors.Is(err, ErrDamaged) && number == r.Number: // the record exists, and its content is not needed
+			return nil
+		case errors.Is(err, ErrDamaged), errors.Is(err, fs.ErrNotExist):
+		case err != nil || c.Owner.Run == r.Run:
+			return err
 		}
 	}
-	return false, nil
+	return absent
 }
 
 // highest returns the number of the newest record, or zero if there is none.

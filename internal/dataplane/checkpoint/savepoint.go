@@ -135,7 +135,7 @@ func (l *Log) Adopt(ctx context.Context, from objects.Store, lineage string, spo
 	if l.owner.Checkpointed {
 		l.kept = nil // they are from before the savepoint
 		_, damaged := l.Latest()
-		return nil, cmp.Or(damaged, l.missing())
+		return nil, cmp.Or(damaged, l.owner.missingFrom(l.store))
 	}
 	data, err := from.Get(ctx, savepointName)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {

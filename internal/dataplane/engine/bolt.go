@@ -20,18 +20,17 @@ const (
 // holds runLock: the task's own, or that of a chained sender.
 type Bolt struct {
 	*Task
-	runLock        taskLock // see bolt_chain.go
-	inbox          inbox
-	receivers      []receiver // indexed like Component.Inputs
-	upstream       flow       // the flow of the sender that is furthest from its end
-	sendingWorkers int        // the number of workers that share this task's credit window
-	throughput     throughput
-	timing         timing
-	outbox         outbox
-	holds          holds
-	parking        parking
-	goroutine      atomic.Int64  // the id of the goroutine that holds runLock
-	clock          time.Duration // the worker's clock, as last read
+	runLock    taskLock // see bolt_chain.go
+	inbox      inbox
+	receivers  []receiver // indexed like Component.Inputs
+	upstream   flow       // the flow of the sender that is furthest from its end
+	throughput throughput
+	timing     timing
+	outbox     outbox
+	holds      holds
+	parking    parking
+	goroutine  atomic.Int64  // the id of the goroutine that holds runLock
+	clock      time.Duration // the worker's clock, as last read
 
 	lifecycle // the bolt's instance, and the times at which its methods are due
 
@@ -58,12 +57,11 @@ type Bolt struct {
 func newBolt(t *Task, factory func(context.Context, *Bolt) (*BoltInstance, error)) *Bolt {
 	w := t.worker
 	b := &Bolt{
-		Task:           t,
-		runLock:        make(taskLock, 1),
-		inbox:          inbox{wake: t.wake},
-		sendingWorkers: t.vertex.sendingWorkers,
-		outbox:         outbox{worker: w, buckets: make([]bucket, min(len(w.layout.spouts), maxBuckets))},
-		lifecycle:      lifecycle{factory: factory},
+		Task:      t,
+		runLock:   make(taskLock, 1),
+		inbox:     inbox{wake: t.wake},
+		outbox:    outbox{worker: w, buckets: make([]bucket, min(len(w.layout.spouts), maxBuckets))},
+		lifecycle: lifecycle{factory: factory},
 	}
 	b.runLock.Lock()
 	for _, in := range t.component.Inputs {
@@ -145,7 +143,7 @@ func (b *Bolt) take(d delivery) bool {
 	}
 	now := b.clock
 	b.count.window = b.throughput.observe(d.load.tuples, now-began)
-	window := b.count.window / b.sendingWorkers
+	window := b.count.window / b.vertex.sendingWorkers
 	if d.peer == nil {
 		b.worker.gates[b.id].refund(d.load, window)
 	} else {

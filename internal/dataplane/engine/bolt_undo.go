@@ -108,8 +108,7 @@ func (b *Bolt) callWithin(name string, hook func() error) error {
 	if hook == nil {
 		return nil
 	}
-	err := Protect(hook)
-	if err != nil {
+	if err := Protect(hook); err != nil {
 		b.mustRebuild = true
 		return fmt.Errorf("%s: %w", name, err)
 	}

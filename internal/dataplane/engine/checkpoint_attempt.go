@@ -51,7 +51,7 @@ type Cut struct {
 	Shards    []ShardCut
 }
 
-// ShardCut is a snapshot of one store, and the shard that it belongs to. The shard has no parts yet.
+// ShardCut is a snapshot of one store, and the shard that it belongs to. The shard gets its parts when the runs are written.
 type ShardCut struct {
 	checkpoint.Shard
 	keyed.Snapshot

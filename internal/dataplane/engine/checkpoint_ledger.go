@@ -45,7 +45,6 @@ type ledger[T, ID any] struct {
 	wait         commitWait // the task emits nothing new unless this is noWait
 	exhausted    bool       // the present instance will return no more values
 	done         bool
-	bytes        int // the size of all the values that the instance has returned
 
 	spoutTime[T]
 }
@@ -78,7 +77,7 @@ func newLedger[T, ID any](t *Task) *ledger[T, ID] {
 // resume starts a new instance where the checkpoint, or the previous instance, left off. It replaces the instance's
 // Ack, because the source must be acked only after a commit.
 func (l *ledger[T, ID]) resume(ctx context.Context, instance *SpoutInstance[T, ID]) error {
-	l.instance, l.bytes, l.exhausted = *instance, 0, false
+	l.instance, l.exhausted = *instance, false
 	instance.Ack, instance.AckBatch = func(ID) {}, nil
 	if l.task.component.Replays {
 		if instance.completed != nil {
@@ -93,10 +92,7 @@ func (l *ledger[T, ID]) resume(ctx context.Context, instance *SpoutInstance[T, I
 	}
 	notes := map[string]string{}
 	for name, p := range l.saved {
-		known[name] = p.Next
-		if p.Note != "" {
-			notes[name] = p.Note
-		}
+		known[name], notes[name] = p.Next, p.Note
 	}
 	for name, p := range l.partitions {
 		l.takeNote(p)
@@ -161,7 +157,6 @@ func (l *ledger[T, ID]) partition(name string) (*partition[ID], error) {
 // admit records the position and the time of a value that is about to be emitted.
 func (l *ledger[T, ID]) admit(r *root[T, ID], at Position) {
 	t := l.task
-	l.bytes += r.bytes
 	if t.component.Replays {
 		if l.letters = append(l.letters, r.id); len(l.letters) >= maxUncommittedLetters {
 			l.awaitCommit()

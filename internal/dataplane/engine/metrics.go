@@ -277,7 +277,8 @@ func (m *meter) report() *topov1.TaskReport {
 	if b, ok := t.executor.(*Bolt); ok && c.window > 0 {
 		queued := b.inbox.load()
 		r.Queued = uint64(queued.tuples + batchLeft)
-		r.QueueFill = min(max(float64(r.Queued)/float64(c.window), float64(queued.bytes)/float64(windowBytes*b.sendingWorkers)), 1)
+		byBytes := float64(queued.bytes) / float64(windowBytes*t.vertex.sendingWorkers)
+		r.QueueFill = min(max(float64(r.Queued)/float64(c.window), byBytes), 1)
 	}
 	return r
 }

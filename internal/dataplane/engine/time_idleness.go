@@ -186,13 +186,10 @@ func (s *spoutTask[T, ID]) pollSpout() error {
 // A partition that is caught up from the start, such as an old file, has nothing to wait for. It holds event time back
 // only for a moment, in case its last value is on its way from Next to the ring.
 func (l *ledger[T, ID]) expect(names []string, now time.Duration) {
-	var listed map[string]bool
+	listed := map[string]bool{}
 	for _, name := range names {
 		if p := l.partitions[name]; p != nil && p.Next >= 0 {
 			continue
-		}
-		if listed == nil {
-			listed = map[string]bool{}
 		}
 		listed[name] = true
 		if l.expected[name] == nil {

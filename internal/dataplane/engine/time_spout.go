@@ -75,7 +75,7 @@ func (s *spoutTask[T, ID]) watchEventTime() {
 	if at := s.nextWatermarkAt(); at < never && !s.aligning() { // the end of an alignment wakes the task anyway
 		s.setAlarm(at)
 	}
-	l.wasFull = s.slab.Len() >= s.reader.limit.tuples || l.bytes-s.acked.bytes >= s.reader.limit.bytes
+	l.wasFull = s.slab.Len() >= s.reader.limit.tuples || s.tookBytes-s.acked.bytes >= s.reader.limit.bytes
 }
 
 // nextWatermarkAt returns when the watermark must next be computed, or never.

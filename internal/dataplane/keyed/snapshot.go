@@ -22,7 +22,7 @@ const (
 type Snapshot struct {
 	// Whole says that the runs have the whole store. Otherwise they have the changes since the previous snapshot.
 	Whole bool
-	Runs  [][]byte
+	Runs  [][]byte `json:"-"` // the leader is sent the names of the written parts instead
 }
 
 var spareRuns sync.Pool // of *[]byte

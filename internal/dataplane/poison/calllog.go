@@ -1,6 +1,7 @@
 package poison
 
 import (
+	"cmp"
 	"encoding/binary"
 	"os"
 	"time"
@@ -58,11 +59,6 @@ type callLog struct {
 	err   error
 }
 
-func createCallLog(path string) (*callLog, error) {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	return &callLog{file: file}, err
-}
-
 func (l *callLog) takeSlot() int {
 	if len(l.free) <= keptRecords {
 		l.slots++
@@ -81,9 +77,7 @@ func (l *callLog) write(slot int, record any) {
 	if err == nil {
 		_, err = l.file.WriteAt(buf[:], int64(slot)*slotSize)
 	}
-	if l.err == nil {
-		l.err = err
-	}
+	l.err = cmp.Or(l.err, err)
 }
 
 // readCallLog returns the heartbeat and the call records that a dead process has left. ok is false if it left none.

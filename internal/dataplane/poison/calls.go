@@ -60,13 +60,6 @@ type isolation struct {
 	over                     chan struct{}
 }
 
-func newSearch(callLog *callLog) search {
-	return search{
-		started: time.Now(), callLog: callLog, memory: newMemoryWatch(),
-		inFlight: map[*Call]bool{}, held: map[int]*heldCalls{}, refused: map[refusal]bool{},
-	}
-}
-
 func (s *search) now() time.Duration { return time.Since(s.started) }
 
 // A Call is a call of a bolt that the Guard has allowed to start. A nil Call is one that is not being tracked.
@@ -265,12 +258,6 @@ func (c *Call) Hold(done func() bool) {
 		g.held[int(c.Task)] = held
 	}
 	held.calls[c] = true
-}
-
-func (g *Guard) finishHeld() {
-	for _, held := range g.held {
-		held.finish()
-	}
 }
 
 func (h *heldCalls) finish() {

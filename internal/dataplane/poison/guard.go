@@ -124,13 +124,15 @@ func (g *Guard) removeEvidence() {
 }
 
 func (g *Guard) startSearch() {
-	callLog, err := createCallLog(g.callLogPath())
+	file, err := os.OpenFile(g.callLogPath(), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		g.log.Warn("cannot search for a record that kills the process", "error", err)
 		return
 	}
-	callLog.err = captureCrash(g.crashPath())
-	g.search = newSearch(callLog)
+	g.search = search{
+		started: time.Now(), callLog: &callLog{file: file, err: captureCrash(g.crashPath())}, memory: newMemoryWatch(),
+		inFlight: map[*Call]bool{}, held: map[int]*heldCalls{}, refused: map[refusal]bool{},
+	}
 	g.writeHeartbeat()
 	g.searching.Store(true)
 	g.log.Warn("problem", "subject", Subject, "error", g.describe())
@@ -180,7 +182,9 @@ func (g *Guard) pollSearch(ctx context.Context, ready <-chan struct{}) {
 		default:
 		}
 		g.mu.Lock()
-		g.finishHeld()
+		for _, held := range g.held {
+			held.finish()
+		}
 		g.checkTimeout()
 		g.writeHeartbeat()
 		if !readyAt.IsZero() && time.Since(readyAt) >= g.history.searchTime() && g.isolation == nil {

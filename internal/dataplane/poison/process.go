@@ -96,10 +96,7 @@ func readCrash(path string) string {
 
 // programHash identifies the executable. It is 0 if that cannot be read.
 func programHash() uint64 {
-	path, err := os.Executable()
-	if err != nil {
-		return 0
-	}
+	path, _ := os.Executable() // if this fails, so does Open
 	file, err := os.Open(path)
 	if err != nil {
 		return 0

@@ -171,11 +171,8 @@ func (w *Worker) eachPeer(do func(*peerEndpoint)) {
 // write stores a task's snapshots in the background while the task continues, and then reports the cut to the leader.
 func (a *attempt) write(c engine.Cut) {
 	a.helpers.Go(func() {
-		written := &cut{
-			Component: c.Component, Positions: c.Positions, Done: c.Done, Letters: c.Letters, ParkedFor: c.ParkedFor,
-			Watermark: c.Watermark, BeforeEnd: c.BeforeEnd,
-		}
-		for _, shard := range c.Shards {
+		for i := range c.Shards {
+			shard := &c.Shards[i]
 			for _, run := range shard.Runs {
 				part := checkpoint.NewPart(a.plan.Claim, run)
 				if a.put(part, run) != nil {
@@ -184,9 +181,9 @@ func (a *attempt) write(c engine.Cut) {
 				shard.Parts = append(shard.Parts, part)
 			}
 			shard.Recycle()
-			written.Shards = append(written.Shards, shardCut{shard.Shard, shard.Whole})
+			shard.Runs = nil
 		}
-		a.report(message{Kind: msgCut, Cut: written})
+		a.report(message{Kind: msgCut, Cut: &c})
 	})
 }
 

@@ -24,9 +24,10 @@ func (l *leader) outstanding(ctx context.Context) checkpoint.Letters {
 		return nil
 	}
 	return func(t deadletter.Timeline, take func(deadletter.Letter) error) error {
-		return backup.Outstanding(ctx, t, take, func(damage error) {
+		_, err := backup.Outstanding(ctx, t, take, func(damage error) {
 			l.engine.Log.Warn("the savepoint lacks dead letters that cannot be read", "error", damage)
 		})
+		return err
 	}
 }
 

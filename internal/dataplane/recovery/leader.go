@@ -55,13 +55,6 @@ type leader struct {
 	timeline      deadletter.Timeline // as of the last barrier
 }
 
-func newLeader(w *Worker) *leader {
-	return &leader{
-		Worker: w, inbox: newMailbox[message](), requests: newMailbox[checkpointRequest](),
-		precautions: map[engine.Precaution]time.Time{},
-	}
-}
-
 // failure is a message that ends the attempt, as an error.
 type failure struct{ message }
 
@@ -251,6 +244,9 @@ func (l *leader) gather(ctx context.Context, kind messageKind, count int) ([]mes
 	defer l.problems.SetProblem(metrics.SubjectCheckpoint, nil)
 	defer l.noteWaitsFor("")
 	slow, poll := time.After(slowAfter), time.Tick(slowestEvery)
+	if kind != msgCut { // only cuts tell which component is slow
+		slow, poll = nil, nil
+	}
 	for {
 		if err := l.readInbox(); err != nil {
 			return nil, err
@@ -262,13 +258,9 @@ func (l *leader) gather(ctx context.Context, kind messageKind, count int) ([]mes
 		select {
 		case <-l.inbox.ready:
 		case <-poll:
-			if kind == msgCut {
-				l.noteWaitsFor(l.slowestComponent())
-			}
+			l.noteWaitsFor(l.slowestComponent())
 		case <-slow:
-			if kind == msgCut {
-				l.problems.SetProblem(metrics.SubjectCheckpoint, fmt.Errorf("it has waited %s, first for %s", slowAfter, l.slowestComponent()))
-			}
+			l.problems.SetProblem(metrics.SubjectCheckpoint, fmt.Errorf("it has waited %s, first for %s", slowAfter, l.slowestComponent()))
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}

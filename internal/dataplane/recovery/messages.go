@@ -35,9 +35,9 @@ type message struct {
 	Kind    messageKind
 	Attempt uint64
 
-	Start *startPlan `json:",omitempty"`
-	Last  bool       `json:",omitempty"` // in msgCommitted: the tasks may end
-	Cut   *cut       `json:",omitempty"`
+	Start *startPlan  `json:",omitempty"`
+	Last  bool        `json:",omitempty"` // in msgCommitted: the tasks may end
+	Cut   *engine.Cut `json:",omitempty"` // its snapshots have been written, and its shards name the parts
 	// LastRecord, in msgCommitted, identifies the record that was just written.
 	LastRecord checkpoint.LastRecord `json:"Witness,omitzero"`
 	// ParkedFor, in msgCommitted, is the highest engine.Cut.ParkedFor of the checkpoint.
@@ -56,23 +56,6 @@ type startPlan struct {
 	LastRecord  checkpoint.LastRecord `json:"Witness"`
 	Timeline    deadletter.Timeline
 	Precautions []engine.Precaution
-}
-
-// cut is an engine.Cut whose snapshots have been written.
-type cut struct {
-	Component string
-	Positions map[string]checkpoint.Position
-	Done      bool
-	Letters   bool
-	ParkedFor int
-	Watermark *int64
-	BeforeEnd int64
-	Shards    []shardCut
-}
-
-type shardCut struct {
-	checkpoint.Shard
-	Whole bool
 }
 
 // sendTo sends a message to a worker, which may be this one. If there is no stream to that worker, the message is

@@ -110,7 +110,10 @@ func New(cfg Config, engineConfig engine.Config) (_ *Worker, err error) {
 		}
 	}
 	if engineConfig.Self == 0 {
-		w.leader = newLeader(w)
+		w.leader = &leader{
+			Worker: w, inbox: newMailbox[message](), requests: newMailbox[checkpointRequest](),
+			precautions: map[engine.Precaution]time.Time{},
+		}
 	}
 	if _, err := w.newEngine(&engine.Attempt{}); err != nil { // so that the tasks report from the start
 		return nil, err
