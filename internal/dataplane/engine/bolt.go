@@ -44,7 +44,7 @@ type Bolt struct {
 	// These fields describe the input that is being executed.
 	executing    bool
 	cursor       int         // the input's index in its batch
-	exposed      inputSource // guarded by the meter's lock: see watchdog_input.go
+	exposed      inputSource // guarded by the meter's lock: see watchdog.go
 	input        [1]acker.Anchor
 	inputParent  [1]acker.Parent // used when the input is not in exactly one tree
 	slowPath     bool            // the input needs more than a plain ack
