@@ -1,4 +1,4 @@
-# Alerts for Topo. docs/cluster/monitoring.md explains them; the thresholds are starting points.
+# Alerts for Topo. docs/cluster/metrics.md explains them; the thresholds are starting points.
 #
 # Every nimbus gives the same series, so each rule takes their maximum before it adds anything up.
 groups:
