@@ -159,7 +159,7 @@ func (c *Config) Settings() ([]topology.Setting, error) {
 
 // DataDir returns the folder under which a topology that runs standalone has its positions and dead letters. Where
 // another working directory would otherwise store a file again, a relative `data_dir` starts at the configuration's
-// folder: see docs/logs/README.md. On a cluster the supervisor provides the folder, and `data_dir` is not read.
+// folder: see docs/logs/configuration.md. On a cluster the supervisor provides the folder, and `data_dir` is not read.
 func (c *Config) DataDir() (string, error) {
 	folder, err := c.dataDir.Find()
 	if err != nil {

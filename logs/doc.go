@@ -13,6 +13,6 @@
 // depends on the clock, so a replay overwrites the row and two identical lines stay two rows. A record that cannot be
 // parsed or stored becomes a dead letter that holds its original bytes.
 //
-// [Sink.Open] reads the records back. docs/logs/README.md describes the configuration, docs/logs/storage.md the stored rows,
+// [Sink.Open] reads the records back. docs/logs/configuration.md describes the YAML, docs/logs/storage.md the stored rows,
 // and examples/logtopology is a whole program.
 package logs

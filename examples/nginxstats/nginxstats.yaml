@@ -1,4 +1,4 @@
-# The keys are those of the log pipeline: see docs/logs/README.md, and docs/logs/cleaning.md for the mask.
+# The keys are those of the log pipeline: see docs/logs/configuration.md, and docs/logs/cleaning.md for the mask.
 sources:
   - name: nginx
     kafka: {brokers: "${KAFKA}", topics: nginx.requests, group: nginxstats}

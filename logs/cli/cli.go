@@ -7,7 +7,7 @@
 // topology with the program's [WireFunc]. The others use the sources and sinks directly, so they do not see a bolt
 // that the program has added.
 //
-// examples/logtopology is a whole program to copy, and docs/logs/README.md describes the commands.
+// examples/logtopology is a whole program to copy, and docs/logs/commands.md describes the commands.
 package cli
 
 import (
