@@ -77,7 +77,7 @@ func (c *Config) Audit(ctx context.Context, request Audit, take func(Account) er
 	var absent AuditCounts
 	err = run.auditor.Accounts(ctx, func(a audit.Account) error {
 		absent.Add(AuditCounts{Unknown: a.Counts[audit.Unknown], Missing: a.Counts[audit.Missing]})
-		return take(run.streams[a.Stream].account(a, run.stores[a.Sink].sink))
+		return take(run.known[a.Stream].with(a, run.stores[a.Sink].sink))
 	})
 	if absent.Unknown > 0 {
 		run.sinkProblems = append(run.sinkProblems, fmt.Errorf("what became of %d records that are not in a sink can no "+
@@ -109,8 +109,11 @@ type auditRun struct {
 	auditor *audit.Auditor
 
 	sources []func(context.Context) error // each gives the auditor the records that one source holds
-	streams []*auditedStream
-	stores  []*auditedStore
+	streams []*audit.Stream
+	// known has the part of each stream's account that is the same for every sink: the stream's name, and the counts and
+	// gaps that only the source knows.
+	known  []Account
+	stores []*auditedStore
 
 	// sourceProblems belongs to the goroutine that reads the sources, and the other two to the goroutine that reads the
 	// stores.
@@ -151,15 +154,11 @@ func (c *Config) planAudit(ctx context.Context, request Audit) (*auditRun, error
 	if len(run.sources) == 0 {
 		return nil, errors.New("there is nothing to audit: that takes a kafka or a files source, and a sink that takes it")
 	}
-	streams := make([]*audit.Stream, len(run.streams))
-	for i, s := range run.streams {
-		streams[i] = &s.Stream
-	}
 	sinks := make([]*audit.Sink, len(run.stores))
 	for i, s := range run.stores {
 		sinks[i] = &s.Sink
 	}
-	run.auditor = audit.New(streams, sinks, audit.Period{From: run.From, To: run.To}, auditBudget)
+	run.auditor = audit.New(run.streams, sinks, audit.Period{From: run.From, To: run.To}, auditBudget)
 	return run, nil
 }
 

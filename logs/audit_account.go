@@ -88,16 +88,8 @@ var fateNames = map[audit.Fate]string{
 	audit.Lost: "lost", audit.Missing: "missing",
 }
 
-// An auditedStream is a partition or a file.
-type auditedStream struct {
-	audit.Stream
-	// known is the part of the stream's account that is the same for every sink: the stream's name, and the counts and
-	// gaps that only the source knows.
-	known Account
-}
-
-func (s *auditedStream) account(found audit.Account, sink *Sink) Account {
-	a := s.known
+// with adds what the auditor has found in one sink to what the source knows of a stream.
+func (a Account) with(found audit.Account, sink *Sink) Account {
 	a.Sink, a.Gaps, a.MoreGaps = sink.Name(), append([]Gap{}, a.Gaps...), found.MoreGaps
 	for fate, n := range a.byFate() {
 		*n += found.Counts[fate]

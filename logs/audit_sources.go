@@ -67,7 +67,7 @@ func (run *auditRun) planTopics(ctx context.Context, s *source.Source, in *sourc
 		}
 		stream.Excusable = s.Drops || placed < log.Lost
 		known := Account{Source: s.Name, Topic: log.Topic, Partition: &log.Partition}
-		run.streams = append(run.streams, &auditedStream{stream, known})
+		run.streams, run.known = append(run.streams, &stream), append(run.known, known)
 	}
 	return err
 }
@@ -98,7 +98,7 @@ func (run *auditRun) readTopics(ctx context.Context, s *source.Source, cfg kafka
 		return fmt.Errorf("the source %q: %w", s.Name, err)
 	}
 	for i, log := range logs {
-		streams[i].Held, streams[i].known.NoRecord = log.Earliest, log.Latest-log.Earliest-records[i]
+		streams[i].Held, run.known[first+i].NoRecord = log.Earliest, log.Latest-log.Earliest-records[i]
 	}
 	return nil
 }
@@ -123,11 +123,11 @@ func (run *auditRun) planFiles(ctx context.Context, s *source.Source, in *source
 	first := len(run.streams)
 	run.sources = append(run.sources, func(ctx context.Context) error { return run.readFiles(ctx, s, settings, files, first) })
 	for _, f := range files {
-		stream := &auditedStream{
-			audit.Stream{Origin: f.Origin, Sinks: sinks, First: f.Start, Acked: f.Acked, Count: f.Count, Since: f.Seen, Excusable: s.Drops},
-			Account{Source: s.Name, File: cmp.Or(f.Path, f.Name), Gone: f.Path == ""},
+		stream := audit.Stream{
+			Origin: f.Origin, Sinks: sinks, First: f.Start, Acked: f.Acked, Count: f.Count, Since: f.Seen, Excusable: s.Drops,
 		}
-		if stream.known.Gone {
+		known := Account{Source: s.Name, File: cmp.Or(f.Path, f.Name), Gone: f.Path == ""}
+		if known.Gone {
 			stream.Held = math.MaxInt64
 		}
 		if f.Overrun {
@@ -135,10 +135,10 @@ func (run *auditRun) planFiles(ctx context.Context, s *source.Source, in *source
 				"rotated more often than old files are kept", f.Name, f.Modified.UTC().Format(time.RFC3339)))
 		}
 		for _, lost := range f.Lost {
-			stream.known.LostBytes += lost.To - lost.From
-			stream.known.Gaps = append(stream.known.Gaps, Gap{Fate: fateNames[audit.Lost], First: lost.From, Last: lost.To - 1})
+			known.LostBytes += lost.To - lost.From
+			known.Gaps = append(known.Gaps, Gap{Fate: fateNames[audit.Lost], First: lost.From, Last: lost.To - 1})
 		}
-		run.streams = append(run.streams, stream)
+		run.streams, run.known = append(run.streams, &stream), append(run.known, known)
 	}
 	return nil
 }

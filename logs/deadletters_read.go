@@ -137,9 +137,4 @@ func (s *deadLetterSpout) Ack(r kafka.Receipt) {
 	}
 }
 
-func (s *deadLetterSpout) Close() error {
-	if closer, ok := s.records.(io.Closer); ok {
-		return closer.Close()
-	}
-	return nil
-}
+func (s *deadLetterSpout) Close() error { return s.records.(io.Closer).Close() }

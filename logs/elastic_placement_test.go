@@ -205,10 +205,10 @@ func testReplacing(r *searchRig) {
 		indices, err := store.Indices(r.Context())
 		r.must(err)
 		ix, seen := indices[0], map[string]bool{}
-		for entry, err := range store.Entries(r.Context(), ix) {
-			r.must(err)
-			seen[entry.ID] = entry.Time.Equal(at)
-		}
+		r.must(store.EachEntry(r.Context(), ix, func(id string, t time.Time) error {
+			seen[id] = t.Equal(at)
+			return nil
+		}))
 		r.want("entries", []any{len(seen), seen["10049"]}, []any{10_050, true})
 
 		var changes []search.Replacement

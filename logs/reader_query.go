@@ -70,14 +70,13 @@ func (r *Reader) answer(q Query, read func(*reader.Selection) error) error {
 }
 
 func (q Query) selection() *reader.Selection {
-	s := &reader.Selection{
+	s := &reader.Selection{Limit: max(q.Limit, 0), Query: search.Query{
 		Systems: distinctTexts(append([]string{q.System}, q.Systems...)),
 		Keys:    distinctTexts(append([]string{q.Key}, q.Keys...)),
 		From:    q.From,
 		To:      q.To,
 		Filter:  search.Filter{Texts: distinctTexts(append([]string{q.Text}, q.Texts...))},
-		Limit:   max(q.Limit, 0),
-	}
+	}}
 	for _, f := range q.Fields {
 		s.Filter.Fields = append(s.Filter.Fields, search.Pair{Name: record.ValidText(f.Name), Value: record.ValidText(f.Value)})
 	}

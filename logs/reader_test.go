@@ -58,7 +58,7 @@ func memoryReader(t *testing.T, content map[string][]layout.Row) (*Reader, *memo
 		t.Fatal(err)
 	}
 	store := &memoryStore{tables: content}
-	names := &tablemap.Map{Template: template, Named: map[string]string{"moved": "elsewhere"}, ByName: map[string]bool{"elsewhere": true}}
+	names := &tablemap.Map{Template: template, Named: map[string]string{"moved": "elsewhere"}, IsNamed: map[string]bool{"elsewhere": true}}
 	return &Reader{reader.NewTables(store, names), &sink.Sink{Name: "db"}}, store
 }
 

@@ -37,12 +37,12 @@ func kafkaBolt(out *sink.Kafka) sinkFactory {
 func elasticBolt(out *sink.Elastic) sinkFactory {
 	started := time.Now() // before any task of this process can have made an index
 	return func(ctx context.Context, task topology.Task) (sinkBolt, error) {
-		work, err := out.NewTask(task, started)
-		if err != nil {
-			return nil, err
-		}
-		document := func(r Record) (search.Item, error) { return work.Document(r.internal()) }
-		return bolt.BatchOf(document, out.Batches(), work.NewWriter)(ctx, task)
+		var w *sink.ElasticWriter // BatchOf opens the writer before it takes a record
+		document := func(r Record) (search.Item, error) { return w.Document(r.internal()) }
+		return bolt.BatchOf(document, out.Batches(), func(ctx context.Context, task topology.Task) (_ *sink.ElasticWriter, err error) {
+			w, err = out.NewWriter(ctx, task, started)
+			return w, err
+		})(ctx, task)
 	}
 }
 

@@ -67,8 +67,7 @@ func (a *Auditor) Accounts(ctx context.Context, take func(Account) error) error 
 	defer verdicts.stop()
 	for stream, s := range a.streams {
 		for _, sink := range slices.Sorted(slices.Values(s.Sinks)) {
-			t := &tally{stream: s, sink: a.sinks[sink], period: a.period}
-			t.Account = Account{Stream: stream, Sink: sink}
+			t := &tally{Account: Account{Stream: stream, Sink: sink}, stream: s, sink: a.sinks[sink], period: a.period}
 			for verdicts.ok && verdicts.key[0] == verdictKey(stream, sink, 0)[0] {
 				offset := int64(verdicts.key[1])
 				t.add(offset, bestVerdict(verdicts))

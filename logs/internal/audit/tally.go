@@ -46,7 +46,11 @@ func (t *tally) add(offset int64, v verdict) {
 	case v.fate <= DeadLettered:
 		t.begun = true
 		t.closeGap()
-		t.noteAge(v.flags)
+		if v.flags&isLasting != 0 {
+			t.credit++
+		} else if v.flags&isStored != 0 { // rows are expiring at this very offset
+			t.expireDoubtful()
+		}
 		if t.period.overlaps(at, at) {
 			t.Counts[v.fate]++
 		}
@@ -64,15 +68,6 @@ func (t *tally) add(offset int64, v verdict) {
 }
 
 func (t *tally) skips(offset int64) bool { return !t.begun && offset < t.stream.First }
-
-func (t *tally) noteAge(flags int64) {
-	switch {
-	case flags&isLasting != 0:
-		t.credit++
-	case flags&isStored != 0: // rows are expiring at this very offset
-		t.expireDoubtful()
-	}
-}
 
 // addRemoved accounts for the offsets from t.next up to end, which the source
 // no longer has and for which nothing was found. nextTime is the time of the
@@ -204,8 +199,5 @@ func (t *tally) finish() Account {
 	t.addRemoved(t.stream.Held, t.stream.oldest)
 	t.closeGap()
 	t.addScattered()
-	for i := range t.Gaps {
-		t.Gaps[i].doubtful = false
-	}
 	return t.Account
 }

@@ -2,7 +2,6 @@ package datadir
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,7 +10,6 @@ import (
 	"os/user"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -95,8 +93,7 @@ func (c *Locator) findDataFolder(env *conf.Env) (*Folder, error) {
 		return d, nil
 	}
 	slices.Sort(identity[1:])
-	sum := sha256.Sum256([]byte(strings.Join(slices.Compact(identity), "\x00")))
-	d.id = fmt.Sprintf("%x", sum[:4])
+	d.id = sink.ShortHash(slices.Compact(identity)...)[:8]
 	d.searched = d.searched && !filepath.IsAbs(d.setting)
 	if d.searched {
 		d.Path = d.search()

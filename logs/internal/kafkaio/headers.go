@@ -113,15 +113,6 @@ func AppendPartHeader(headers []kafkabolt.Header, r *record.Record) []kafkabolt.
 	return append(headers, kafkabolt.Header{Key: partHeader, Value: []byte(first)})
 }
 
-// partFields reverses AppendPartHeader.
-func partFields(header string) (fields []record.Field) {
-	first, cut := strings.CutSuffix(header, cutSuffix)
-	if cut {
-		fields = append(fields, record.Field{Name: record.TruncatedField, Value: "true", JSON: true})
-	}
-	return append(fields, record.Field{Name: record.PartOfField, Value: record.ValidText(first)})
-}
-
 // AdoptIdentity gives r, the record of m, the identity that m's headers carry. It leaves r as it is unless the headers
 // are complete, well-formed and made for this value. With an id of its own, r can at worst be a second row, and never
 // replaces another record.
@@ -197,7 +188,8 @@ func AdoptCarried(r *record.Record, m *kafka.Record) bool {
 			carried.Raw = raw.Value
 		}
 	} else if part != nil {
-		carried.Fields = partFields(string(part.Value))
+		first, cut := strings.CutSuffix(string(part.Value), cutSuffix)
+		carried.Fields = record.PartFields(record.ValidText(first), cut)
 	}
 	*r = carried
 	return true

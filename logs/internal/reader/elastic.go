@@ -1,6 +1,7 @@
 package reader
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -33,7 +34,7 @@ func (a *Elastic) Count(ctx context.Context, s *Selection) (n int64, err error) 
 
 // read finds the indices that s selects, calls use with them, and then notes in s what was left out.
 func (a *Elastic) read(ctx context.Context, s *Selection, use func(*search.Selection) error) error {
-	found, err := a.Store.Select(ctx, search.Query{Systems: s.Systems, Keys: s.Keys, From: s.From, To: s.To, Filter: s.Filter})
+	found, err := a.Store.Select(ctx, s.Query)
 	if err != nil {
 		return err
 	}
@@ -68,10 +69,7 @@ func readHits(ctx context.Context, found *search.Selection, limit int, omitted *
 			return err
 		}
 		r, err := record.Decode(string(hit.JSON))
-		if hit.Err != nil {
-			err = hit.Err
-		}
-		if err != nil {
+		if err := cmp.Or(hit.Err, err); err != nil {
 			omitted.addUnreadable(fmt.Errorf("the document %.100q of %s: %w", hit.ID, hit.Index, err))
 			continue
 		}

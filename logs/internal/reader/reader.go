@@ -1,8 +1,8 @@
 package reader
 
 import (
+	"cmp"
 	"context"
-	"time"
 
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/search"
@@ -36,9 +36,7 @@ type Omissions struct {
 }
 
 func (o *Omissions) addUnreadable(err error) {
-	if o.Unreadable == 0 {
-		o.FirstUnreadable = err
-	}
+	o.FirstUnreadable = cmp.Or(o.FirstUnreadable, err)
 	o.Unreadable++
 }
 
@@ -51,12 +49,10 @@ func (o *Omissions) addForeign(table string) {
 
 // A Selection is a logs.Query in the form that a Reader takes.
 type Selection struct {
-	Systems, Keys []string // each is given once
-	From, To      time.Time
-	Filter        search.Filter
-	Limit         int // or 0 for none
-	CountUndated  bool
-	Omitted       Omissions
+	search.Query     // each system and each key is given once
+	Limit        int // or 0 for none
+	CountUndated bool
+	Omitted      Omissions
 }
 
 // Bounded reports whether the selection has a range of time.

@@ -38,7 +38,7 @@ type tableScan struct {
 // the rows may lack their cells.
 func (a *Tables) scan(ctx context.Context, table string, s *Selection, keysOnly bool, take func(layout.Row) bool,
 ) (more bool, _ error) {
-	t := &tableScan{Selection: s, tables: a, table: table, named: a.Names.IsNamed(table)}
+	t := &tableScan{Selection: s, tables: a, table: table, named: a.Names.IsNamed[table]}
 	if len(s.Keys) == 0 {
 		first, found, err := a.firstRow(ctx, table)
 		if err != nil || !found {

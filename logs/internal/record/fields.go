@@ -42,6 +42,15 @@ func (r *Record) SetField(name, value string) {
 	r.Fields = Distinct(append(slices.Clip(r.Fields), Field{Name: name, Value: value}))
 }
 
+// PartFields returns the fields that mark a part of a split record, given the id of its first part.
+func PartFields(first string, cut bool) []Field {
+	partOf := Field{Name: PartOfField, Value: first}
+	if cut {
+		return []Field{{Name: TruncatedField, Value: "true", JSON: true}, partOf}
+	}
+	return []Field{partOf}
+}
+
 // Distinct merges, in place, the fields that share a name: the last value stands where the first one stood.
 func Distinct(fields []Field) []Field {
 	const few = 128 // up to here, a filter and a search are quicker than building a map

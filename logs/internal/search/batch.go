@@ -46,13 +46,6 @@ func (b *batch) anyStored(at []int) bool {
 	return slices.ContainsFunc(at, func(i int) bool { return !b.failed(i) })
 }
 
-func (b *batch) result() error {
-	if slices.ContainsFunc(b.errs, func(err error) bool { return err != nil }) {
-		return b.errs
-	}
-	return nil
-}
-
 // A periodGroup is the items of a batch that have the same series and period.
 type periodGroup struct {
 	period Period

@@ -50,7 +50,8 @@ const (
 	maxClaims = 256
 )
 
-func (s *Spec) ages() retention.Ages {
+// Ages returns CloseAfter and DeleteAfter as retention takes them.
+func (s *Spec) Ages() retention.Ages {
 	return retention.Ages{Close: s.CloseAfter, Delete: s.DeleteAfter}
 }
 
@@ -140,7 +141,7 @@ func (s *Spec) owns(ix Index) bool {
 func (s *Spec) heldByFormer(ix Index) bool {
 	_, verdicts := s.verdicts(ix.claims)
 	return slices.ContainsFunc(verdicts, func(v retention.Verdict) bool {
-		return v.Relation == retention.Former && v.Longer(s.ages()) != s.ages()
+		return v.Relation == retention.Former && v.Longer(s.Ages()) != s.Ages()
 	})
 }
 
@@ -217,7 +218,7 @@ func (s *Spec) others(ix Index) claims {
 	for i, v := range verdicts {
 		c := ix.claims[names[i]]
 		c.Ages = v.Ages
-		if v.Relation == retention.Foreign || c.Ages != s.ages() {
+		if v.Relation == retention.Foreign || c.Ages != s.Ages() {
 			others[names[i]] = c
 		}
 	}

@@ -51,7 +51,7 @@ func (u *Upkeep) removeAll(ctx context.Context, ix Index, old object) error {
 	removed := 0
 	for page, err := range u.scroll(ctx, ix.Name, object{"query": old, "seq_no_primary_term": true}, "*") {
 		if err == nil {
-			err = u.remove(ctx, page)
+			err = u.Remove(ctx, page)
 		}
 		if err != nil {
 			return err

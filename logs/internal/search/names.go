@@ -121,11 +121,6 @@ func (n Naming) split(index string, zone *time.Location) (a address, ok bool) {
 	return a, ok && a.name() == index
 }
 
-// systemOf returns the system of a stem as the stem spells it.
-func (n Naming) systemOf(stem string) string {
-	return strings.TrimSuffix(strings.TrimPrefix(stem, n.prefix), n.suffix)
-}
-
 // aliases returns the aliases that an open index of the series has.
 func (n Naming) aliases(stem string) []string {
 	if n.alias == stem {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/topo/topo/logs/internal/layout"
 	"github.com/topo/topo/topology"
 )
 
@@ -48,9 +49,9 @@ func (s *series) moveOutliers(ctx context.Context, p Period) error {
 			}
 			b := new(batch)
 			for _, doc := range page {
-				if entry, err := parseOrder(gjson.GetBytes(doc.Source, "order").Str); err == nil {
+				if t, _, ok := layout.SplitOrder(gjson.GetBytes(doc.Source, "order").Str); ok {
 					source, _ := cutStamp(doc.Source)
-					b.items = append(b.items, Item{ID: doc.ID, Source: source, period: &p, time: entry.Time})
+					b.items = append(b.items, Item{ID: doc.ID, Source: source, period: &p, time: t})
 				}
 			}
 			s.writeUntilStable(ctx, b, b.periodsOf(b.all()))

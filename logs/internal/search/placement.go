@@ -53,12 +53,6 @@ type fill struct {
 	written     int64 // documents that this task has written since it measured the index
 }
 
-func newSeries(w *Writer, stem, system string) *series {
-	s := &series{Writer: w, stem: stem, system: system, newPeriods: map[string]Period{}}
-	s.view.Store(new(view))
-	return s
-}
-
 func (s *series) load(ctx context.Context) error {
 	indices, err := s.inspect(ctx, s.stem+"-*")
 	if err != nil {

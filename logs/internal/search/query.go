@@ -20,12 +20,9 @@ type Query struct {
 	Filter
 }
 
-// Hit is a record that a query found.
+// Hit is a record that a query found. If the document is damaged, it is unknown whether the query selects it.
 type Hit struct {
-	Index, ID string
-	JSON, Raw []byte
-	// Err is set if the document is damaged. It is then unknown whether the query selects it.
-	Err   error
+	Stored
 	order string
 }
 
@@ -217,7 +214,7 @@ func (c *cursor) fill(ctx context.Context) error {
 			}
 			record, raw, err := restore(h.Source)
 			if err != nil || c.query.match(record) {
-				c.page = append(c.page, Hit{ID: h.ID, Index: h.Index, JSON: record, Raw: raw, Err: err, order: h.Sort[0]})
+				c.page = append(c.page, Hit{Stored{h.Match, record, raw, err}, h.Sort[0]})
 			}
 			c.after, largest = h.Sort, max(largest, len(h.Source))
 		}

@@ -28,8 +28,8 @@ type reply[H any] struct {
 	}
 }
 
-// A match is a document that a search found, with the members that the search asked for.
-type match struct {
+// A Match is a document that a search found, with the members that the search asked for.
+type Match struct {
 	Index  string          `json:"_index"`
 	ID     string          `json:"_id"`
 	SeqNo  int64           `json:"_seq_no"`
@@ -38,10 +38,10 @@ type match struct {
 	Fields struct{ Order []string }
 }
 
-// searchReply is the answer to a user's query, which is sorted by text. A scroll is sorted by numbers, so match itself
+// searchReply is the answer to a user's query, which is sorted by text. A scroll is sorted by numbers, so Match itself
 // has no Sort.
 type searchReply = reply[struct {
-	match
+	Match
 	Sort []string
 }]
 

@@ -21,7 +21,7 @@ const (
 )
 
 // searchAll runs a search, and fails unless every shard answers.
-func (s *Store) searchAll(ctx context.Context, path string, request object) (found reply[match], _ error) {
+func (s *Store) searchAll(ctx context.Context, path string, request object) (found reply[Match], _ error) {
 	if err := s.client.Do(ctx, http.MethodPost, path, request, &found); err != nil {
 		return found, err
 	}
@@ -34,14 +34,14 @@ func (s *Store) searchAll(ctx context.Context, path string, request object) (fou
 // searchFresh is like searchAll, but refreshes the indices first, so that the
 // search sees every confirmed write. A read-only user cannot refresh, and sees
 // a write a second later.
-func (s *Store) searchFresh(ctx context.Context, target, parameters string, request object) (reply[match], error) {
-	var refreshed reply[match]
+func (s *Store) searchFresh(ctx context.Context, target, parameters string, request object) (reply[Match], error) {
+	var refreshed reply[Match]
 	err := s.client.Do(ctx, http.MethodPost, "/"+target+"/_refresh", nil, &refreshed)
 	if err == nil && refreshed.Shards.Failed > 0 {
 		err = errors.New("some shards could not be refreshed: see the cluster's health")
 	}
 	if err != nil && status(err) != http.StatusForbidden {
-		return reply[match]{}, err
+		return reply[Match]{}, err
 	}
 	return s.searchAll(ctx, "/"+target+wholeSearch+parameters, request)
 }
@@ -50,10 +50,10 @@ func (s *Store) searchFresh(ctx context.Context, target, parameters string, requ
 // index, in no particular order. Unlike paging by a sort key, it reads each
 // document once however large the index is. members is a pattern, such as "_id"
 // or "*", for the members of each match to fetch.
-func (s *Store) scroll(ctx context.Context, index string, request object, members string) iter.Seq2[[]match, error] {
+func (s *Store) scroll(ctx context.Context, index string, request object, members string) iter.Seq2[[]Match, error] {
 	const keep = "10m"
 	filter := "filter_path=error,_scroll_id,timed_out,_shards.failed,hits.total,hits.hits." + members
-	return func(yield func([]match, error) bool) {
+	return func(yield func([]Match, error) bool) {
 		first := merged(request, object{"size": maxMatches, "sort": "_doc", "_source": false})
 		found, err := s.searchFresh(ctx, index, "&scroll="+keep+"&"+filter, first)
 		id, left := found.Scroll, found.Hits.Total.Value
@@ -84,9 +84,9 @@ func (s *Store) endScroll(ctx context.Context, id string) {
 	_ = s.client.Do(ctx, http.MethodDelete, "/_search/scroll", object{"scroll_id": id}, nil)
 }
 
-// remove deletes documents that a search with seq_no_primary_term has found. It
+// Remove deletes documents that a search with seq_no_primary_term has found. It
 // skips any document that has been written again since.
-func (s *Store) remove(ctx context.Context, docs []match) error {
+func (s *Store) Remove(ctx context.Context, docs []Match) error {
 	if len(docs) == 0 {
 		return nil
 	}

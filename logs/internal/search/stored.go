@@ -14,57 +14,40 @@ import (
 	"github.com/topo/topo/logs/internal/layout"
 )
 
-// Entry is the id and the time of a stored record. The time is zero if it has none.
-type Entry struct {
-	ID   string
-	Time time.Time
-}
-
 // isRecord is a search for the documents that a sink wrote.
 var isRecord = exists("order")
 
-// Entries yields the id and time of every record in an open index, in no
-// particular order, without reading the documents' sources. If it cannot read
-// them all, the sequence ends with an error.
-func (s *Store) Entries(ctx context.Context, ix Index) iter.Seq2[Entry, error] {
+// EachEntry calls take with the id and time of every record in an open index, in
+// no particular order, without reading the documents' sources. The time is zero
+// if the record has none. It stops at the first error.
+func (s *Store) EachEntry(ctx context.Context, ix Index, take func(id string, t time.Time) error) error {
 	request := object{"query": isRecord, "stored_fields": "_none_", "docvalue_fields": []string{"order"}}
-	return func(yield func(Entry, error) bool) {
-		for page, err := range s.scroll(ctx, ix.Name, request, "fields") {
-			if err != nil {
-				yield(Entry{}, err)
-				return
+	for page, err := range s.scroll(ctx, ix.Name, request, "fields") {
+		if err != nil {
+			return err
+		}
+		for _, m := range page {
+			order := strings.Join(m.Fields.Order, "")
+			t, id, ok := layout.SplitOrder(order)
+			if !ok {
+				return fmt.Errorf("a document of %s is not a log record: its order is %.100q", ix.Name, order)
 			}
-			for _, m := range page {
-				entry, err := parseOrder(strings.Join(m.Fields.Order, ""))
-				if err != nil {
-					err = fmt.Errorf("a document of %s is not a log record: %w", ix.Name, err)
-				}
-				if !yield(entry, err) || err != nil {
-					return
-				}
+			if err := take(id, t); err != nil {
+				return err
 			}
 		}
 	}
-}
-
-func parseOrder(order string) (Entry, error) {
-	t, id, ok := layout.SplitOrder(order)
-	if !ok {
-		return Entry{}, fmt.Errorf("its order is %.100q", order)
-	}
-	return Entry{id, t}, nil
+	return nil
 }
 
 // Stored is a whole record as an index holds it.
 type Stored struct {
-	ID string
+	Match
 	// JSON is the record, perhaps with the members that Document adds. Raw is the
 	// record's original bytes.
 	JSON, Raw []byte
 	// Err is set if the document is damaged.
 	Err error
-
-	match
 }
 
 // Documents yields, in pages and in no particular order, the records that an open index has when it is called. An error
@@ -98,7 +81,7 @@ func (s *Store) documents(ctx context.Context, index string, query object) iter.
 
 // fetch returns the documents among docs that still exist, and the number of
 // documents that the next call should fetch.
-func (s *Store) fetch(ctx context.Context, index string, docs []match) (page []Stored, next int, _ error) {
+func (s *Store) fetch(ctx context.Context, index string, docs []Match) (page []Stored, next int, _ error) {
 	ids := make([]string, len(docs))
 	for i, d := range docs {
 		ids[i] = d.ID
@@ -111,7 +94,7 @@ func (s *Store) fetch(ctx context.Context, index string, docs []match) (page []S
 	largest := 1
 	for _, m := range found.Hits.Hits {
 		record, raw, err := restore(m.Source)
-		page = append(page, Stored{ID: m.ID, JSON: record, Raw: raw, Err: err, match: m})
+		page = append(page, Stored{m, record, raw, err})
 		largest = max(largest, len(m.Source))
 	}
 	return page, max(1, min(maxPage, pageBytes/largest)), nil
@@ -129,28 +112,18 @@ type Replacement struct {
 // id differs. After an error it can be repeated. The old text stays on the server's disks until [Store.Expunge].
 func (s *Store) Replace(ctx context.Context, changes []Replacement) error {
 	var docs []elastic.Document
-	var replaced []match
+	var replaced []Match
 	for _, c := range changes {
 		_, stamp := cutStamp(c.Old.Source)
 		docs = append(docs, elastic.Document{Index: c.Old.Index, ID: c.ID, Source: withStamp(c.Source, stamp)})
 		if c.ID != c.Old.ID {
-			replaced = append(replaced, c.Old.match)
+			replaced = append(replaced, c.Old.Match)
 		}
 	}
 	if err := s.client.Write(ctx, docs); err != nil {
 		return fmt.Errorf("replace documents: %w", err)
 	}
-	return s.remove(ctx, replaced)
-}
-
-// Remove deletes stored documents. It skips any that has been written again
-// since it was read.
-func (s *Store) Remove(ctx context.Context, docs []Stored) error {
-	matches := make([]match, len(docs))
-	for i, d := range docs {
-		matches[i] = d.match
-	}
-	return s.remove(ctx, matches)
+	return s.Remove(ctx, replaced)
 }
 
 // Expunge makes the server rewrite the files of an open index without its

@@ -37,7 +37,7 @@ const (
 func (s *Spec) due(ix Index, started, now time.Time) (_ upkeepAction, objection error) {
 	inAliases := slices.ContainsFunc(s.aliases(ix.stem), func(a string) bool { return slices.Contains(ix.aliases, a) })
 	filling := !ix.created.Before(started.Truncate(time.Millisecond)) && now.Sub(ix.created) < backfill
-	if ix.Period.mayDelete(s.ages(), now) {
+	if ix.Period.mayDelete(s.Ages(), now) {
 		if objection = s.permits(ix, now, Period.mayDelete); objection == nil {
 			return deleting, nil
 		}

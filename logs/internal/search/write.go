@@ -71,7 +71,12 @@ func (s *series) confirm(ctx context.Context, b *batch, placed []placement) (sam
 	if len(placed) == 0 {
 		return nil, nil
 	}
-	present, err := s.present(ctx, placed)
+	pattern := s.stem + "-*"
+	if len(placed) == 1 { // only these indices can be in its chain
+		pattern = s.stem + "-" + placed[0].period.Name + "*," + s.stem + "-" + outliers + "*"
+	}
+	indices, err := s.resolve(ctx, pattern)
+	present := view(slices.DeleteFunc(indices, func(ix Index) bool { return ix.stem != s.stem }))
 	for _, p := range placed {
 		switch {
 		case err != nil:
@@ -95,18 +100,6 @@ func fingerprint(chain []Index) (text string) {
 	return text
 }
 
-// present reads from the server the indices that can be in the placements'
-// chains.
-func (s *series) present(ctx context.Context, placed []placement) (*view, error) {
-	pattern := s.stem + "-*"
-	if len(placed) == 1 {
-		pattern = s.stem + "-" + placed[0].period.Name + "*," + s.stem + "-" + outliers + "*"
-	}
-	indices, err := s.resolve(ctx, pattern)
-	v := view(slices.DeleteFunc(indices, func(ix Index) bool { return ix.stem != s.stem }))
-	return &v, err
-}
-
 // write writes the items of placements that share a chain to its destination,
 // and removes them from the chain's other indices.
 func (s *series) write(ctx context.Context, b *batch, placed []placement) {
@@ -116,7 +109,7 @@ func (s *series) write(ctx context.Context, b *batch, placed []placement) {
 		at = append(at, p.at...)
 	}
 	fixed, movable, err := earlierIndices(placed[0].chain)
-	var kept []match
+	var kept []Match
 	if err == nil {
 		kept, err = s.lookUp(ctx, fixed, b, at)
 	}
@@ -179,7 +172,7 @@ func earlierIndices(chain []Index) (fixed, movable []Index, _ error) {
 
 // lookUp returns the documents in the indices that have the ids of the items at
 // the given positions.
-func (s *series) lookUp(ctx context.Context, indices []Index, b *batch, at []int) (all []match, _ error) {
+func (s *series) lookUp(ctx context.Context, indices []Index, b *batch, at []int) (all []Match, _ error) {
 	const parameters = "&pre_filter_shard_size=1&filter_path=error,timed_out,_shards.failed,hits.total," +
 		"hits.hits._index,hits.hits._id,hits.hits._seq_no,hits.hits._primary_term"
 	if len(at) == 0 {
@@ -222,13 +215,13 @@ func (s *series) itemsQuery(b *batch, at []int) object {
 // removeOldCopies deletes from earlier indices the documents that are now in
 // destination. Any sink may have written the old copies, so the claims on those
 // indices are copied to destination first.
-func (s *series) removeOldCopies(ctx context.Context, docs []match, from []Index, destination Index) error {
+func (s *series) removeOldCopies(ctx context.Context, docs []Match, from []Index, destination Index) error {
 	if len(docs) == 0 {
 		return nil
 	}
 	changes := claims{}
 	for _, ix := range from {
-		if !slices.ContainsFunc(docs, func(m match) bool { return m.Index == ix.Name }) {
+		if !slices.ContainsFunc(docs, func(m Match) bool { return m.Index == ix.Name }) {
 			continue
 		}
 		now, _, err := s.index(ctx, ix.name()) // it may have been claimed since the view was loaded
@@ -245,5 +238,5 @@ func (s *series) removeOldCopies(ctx context.Context, docs []match, from []Index
 		return err
 	}
 	s.refresh(ctx, destination.Name) // so that a search always finds at least one copy
-	return s.remove(ctx, docs)
+	return s.Remove(ctx, docs)
 }

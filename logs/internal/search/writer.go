@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -115,7 +116,7 @@ func (w *Writer) systemOf(name string) *system {
 	}
 	s := &system{stem: w.stem(name)}
 	if len(name) > 256 {
-		s.name = w.Naming.systemOf(s.stem)
+		s.name = strings.TrimSuffix(strings.TrimPrefix(s.stem, w.prefix), w.suffix) // as the stem spells it
 		return s
 	}
 	if len(w.systems) >= maxCached {
@@ -130,7 +131,8 @@ func (w *Writer) seriesOf(sys *system) *series {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.series[sys.stem] == nil {
-		w.series[sys.stem] = newSeries(w, sys.stem, sys.name)
+		w.series[sys.stem] = &series{Writer: w, stem: sys.stem, system: sys.name, newPeriods: map[string]Period{}}
+		w.series[sys.stem].view.Store(new(view))
 	}
 	return w.series[sys.stem]
 }
@@ -158,5 +160,8 @@ func (w *Writer) Write(ctx context.Context, items []Item) error {
 			outage = err
 		}
 	}
-	return b.result()
+	if slices.ContainsFunc(b.errs, func(err error) bool { return err != nil }) {
+		return b.errs
+	}
+	return nil
 }

@@ -78,7 +78,7 @@ func auditTables(ctx context.Context, out Output, ttl time.Duration, to *AuditTa
 func (s *AuditTarget) tablesIn(ctx context.Context, store *reader.Tables) (own []string, _ error) {
 	tables, err := store.Candidates(ctx, nil)
 	for _, table := range tables {
-		if !store.Names.IsNamed(table) {
+		if !store.Names.IsNamed[table] {
 			system, err := store.FirstSystem(ctx, table)
 			if err != nil {
 				return nil, err
@@ -131,13 +131,8 @@ func (out *Elastic) Audit(ctx context.Context, to *AuditTarget) error {
 				closed = append(closed, ix)
 				continue
 			}
-			for entry, err := range store.Entries(ctx, ix) {
-				if err == nil {
-					err = to.Add(entry.ID, entry.Time, false)
-				}
-				if err != nil {
-					return err
-				}
+			if err := store.EachEntry(ctx, ix, func(id string, t time.Time) error { return to.Add(id, t, false) }); err != nil {
+				return err
 			}
 		}
 		to.noteClosed(closed)

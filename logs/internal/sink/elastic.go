@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"regexp"
 	"time"
 
@@ -111,13 +112,13 @@ func (out *Elastic) connection(env *conf.Env) (elastic.Config, error) {
 	return cfg, cfg.Validate()
 }
 
-// ElasticSettings is an Elastic with its variables expanded.
-type ElasticSettings struct {
+// elasticSettings is an Elastic with its variables expanded.
+type elasticSettings struct {
 	elastic.Config
 	spec search.Spec
 }
 
-func (out *Elastic) settings(env *conf.Env) (s ElasticSettings, err error) {
+func (out *Elastic) settings(env *conf.Env) (s elasticSettings, err error) {
 	var badName error
 	s.spec = out.Spec
 	s.spec.Naming, badName = out.naming(env)
@@ -138,14 +139,15 @@ func (out *Elastic) Check(ctx context.Context) error {
 }
 
 // Open implements [Output].
-func (out *Elastic) Open(context.Context) (reader.Reader, error) { return out.connect() }
+func (out *Elastic) Open(context.Context) (reader.Reader, error) { return out.connect(nil) }
 
-func (out *Elastic) connect() (*reader.Elastic, error) {
+// connect opens a client. The logger may be nil.
+func (out *Elastic) connect(log *slog.Logger) (*reader.Elastic, error) {
 	s, err := conf.Resolve(out.settings)
 	if err != nil {
 		return nil, err
 	}
-	client, err := elastic.Open(s.Config, nil)
+	client, err := elastic.Open(s.Config, log)
 	if err != nil {
 		return nil, err
 	}
@@ -153,18 +155,17 @@ func (out *Elastic) connect() (*reader.Elastic, error) {
 }
 
 func (out *Elastic) withStore(use func(*search.Store) error) error {
-	a, err := out.connect()
+	a, err := out.connect(nil)
 	if err != nil {
 		return err
 	}
 	defer a.Close()
+	a.Store.Owner = out.sink.indexOwner("")
 	return use(a.Store)
 }
 
 // Lifetime returns close_after and delete_after.
-func (out *Elastic) Lifetime() retention.Ages {
-	return retention.Ages{Close: out.Spec.CloseAfter, Delete: out.Spec.DeleteAfter}
-}
+func (out *Elastic) Lifetime() retention.Ages { return out.Spec.Ages() }
 
 func (out *Elastic) location() (store, naming string) {
 	return expandedSet(out.urls), out.index.Expanded() + " " + string(out.Spec.Roll)
@@ -198,8 +199,5 @@ func (s *Sink) WithStore(use func(*search.Store) error) error {
 	if !ok {
 		return fmt.Errorf("the %s sink %q has no indices: only an elasticsearch sink does", s.Kind, s.Name)
 	}
-	return out.withStore(func(store *search.Store) error {
-		store.Owner = s.indexOwner("")
-		return use(store)
-	})
+	return out.withStore(use)
 }

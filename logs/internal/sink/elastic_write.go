@@ -2,13 +2,12 @@ package sink
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/topo/topo/bolt"
-	"github.com/topo/topo/bolt/elastic"
-	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/retention"
 	"github.com/topo/topo/logs/internal/search"
@@ -33,37 +32,19 @@ func (out *Elastic) Batches() bolt.BatchConfig[search.Item] {
 	}
 }
 
-// An ElasticTask makes the documents of one of the sink's tasks, and the writer that stores them.
-type ElasticTask struct {
-	documentMaker
-	settings ElasticSettings
-	started  time.Time
-	ages     bool // the sink has close_after or delete_after
-}
-
-// NewTask expands the sink's variables. No task of this process may have made an index before started.
-func (out *Elastic) NewTask(task topology.Task, started time.Time) (*ElasticTask, error) {
-	s, err := conf.Resolve(out.settings)
+// NewWriter connects one task to the server. No task of this process may have made an index before started.
+func (out *Elastic) NewWriter(ctx context.Context, task topology.Task, started time.Time) (*ElasticWriter, error) {
+	server, err := out.connect(task.Logger())
 	if err != nil {
 		return nil, err
 	}
 	owner := out.sink.indexOwner(DeployedAs(task))
-	s.spec.Owner = owner
-	maker := documentMaker{systems: out.systems, origins: owner.attribution}
-	return &ElasticTask{maker, s, started, out.Lifetime() != retention.Ages{}}, nil
-}
-
-// NewWriter connects to the server. It must be called before Document.
-func (t *ElasticTask) NewWriter(ctx context.Context, task topology.Task) (*ElasticWriter, error) {
-	client, err := elastic.Open(t.settings.Config, task.Logger())
-	if err != nil {
-		return nil, err
-	}
-	t.indices = t.settings.spec.On(client).NewWriter(task.Logger())
-	w := &ElasticWriter{Writer: t.indices, client: client, log: task.Logger(), stop: make(chan struct{})}
+	server.Store.Owner = owner
+	w := &ElasticWriter{Writer: server.Store.NewWriter(task.Logger()), client: server, log: task.Logger(), stop: make(chan struct{})}
+	w.documentMaker = documentMaker{systems: out.systems, origins: owner.attribution, indices: w.Writer}
 	w.ctx, w.cancel = context.WithCancel(ctx)
 	if task.Index() == 0 && task.CountOf(ReplaySpout) == 0 {
-		w.upkeep.Go(func() { w.runUpkeep(w.ctx, task, t.started, t.ages) })
+		w.upkeep.Go(func() { w.runUpkeep(w.ctx, task, started) })
 	}
 	return w, nil
 }
@@ -96,11 +77,12 @@ func (m *documentMaker) Document(r *record.Record) (search.Item, error) {
 	return it, topology.Permanent(err)
 }
 
-// An ElasticWriter writes documents. In the sink's first task it also closes and deletes old indices, on a goroutine of
-// its own.
+// An ElasticWriter makes and writes documents. In the sink's first task it also closes and deletes old indices, on a
+// goroutine of its own.
 type ElasticWriter struct {
 	*search.Writer
-	client *elastic.Client
+	documentMaker
+	client io.Closer
 	log    *slog.Logger
 	stop   chan struct{}
 	ctx    context.Context
@@ -111,8 +93,8 @@ type ElasticWriter struct {
 // runUpkeep does a round of upkeep every few minutes. It runs even for a sink with no ages, since other sinks must
 // learn that this sink would keep the indices that they share. Such a sink does not depend on a round, so a failure is
 // only logged.
-func (w *ElasticWriter) runUpkeep(ctx context.Context, task topology.Task, started time.Time, ages bool) {
-	upkeep := w.NewUpkeep(started)
+func (w *ElasticWriter) runUpkeep(ctx context.Context, task topology.Task, started time.Time) {
+	upkeep, ages := w.NewUpkeep(started), w.Ages() != retention.Ages{}
 	for {
 		pause := 5 * time.Minute
 		err := upkeep.Round(ctx)

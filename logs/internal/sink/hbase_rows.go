@@ -20,11 +20,9 @@ type HBaseStore struct {
 // Scan yields a table's rows. It ignores MinStamp in a table that has rows dated far ahead of their stamps, since the
 // scan would miss those rows.
 func (s HBaseStore) Scan(ctx context.Context, spec layout.Scan) iter.Seq2[layout.Row, error] {
-	if !spec.MinStamp.IsZero() {
-		// A key's range is short in any case, and is not worth a call to the master.
-		if spec.Stop != nil || s.mayBeAhead(ctx, spec.Table) {
-			spec.MinStamp = time.Time{}
-		}
+	// A key's range is short in any case, and is not worth a call to the master.
+	if !spec.MinStamp.IsZero() && (spec.Stop != nil || s.mayBeAhead(ctx, spec.Table)) {
+		spec.MinStamp = time.Time{}
 	}
 	return s.scan(ctx, spec)
 }

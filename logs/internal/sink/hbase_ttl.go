@@ -228,7 +228,7 @@ func (r *hbaseRetention) candidates(ctx context.Context) ([]hbase.Description, e
 }
 
 func (r *hbaseRetention) expects(table string) bool {
-	return r.tables.IsNamed(table) || slices.Contains(r.expected, table)
+	return r.tables.IsNamed[table] || slices.Contains(r.expected, table)
 }
 
 // check returns the problems that a run would have, as far as the first rows of each table show. It changes nothing.

@@ -34,8 +34,9 @@ type hbaseUpkeep struct {
 	surveys   map[surveyKey]rowSurvey // only the background uses this and restamped
 	restamped map[string]bool
 
-	again, stop, done chan struct{}
-	cancel            context.CancelFunc
+	again, stop chan struct{}
+	background  sync.WaitGroup
+	cancel      context.CancelFunc
 }
 
 // A surveyKey holds a table's settings, so that the table is scanned again only when they have changed.
@@ -49,7 +50,7 @@ func newHBaseUpkeep(r *hbaseRetention) *hbaseUpkeep {
 	return &hbaseUpkeep{
 		hbaseRetention: r, writing: map[string][]int{}, joined: map[string][]int{},
 		surveys: map[surveyKey]rowSurvey{}, restamped: map[string]bool{},
-		again: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{}),
+		again: make(chan struct{}, 1), stop: make(chan struct{}),
 	}
 }
 
@@ -126,8 +127,7 @@ func (u *hbaseUpkeep) markAhead(ctx context.Context, table string) error {
 func (u *hbaseUpkeep) start(ctx context.Context, task topology.Task) {
 	u.task = task
 	ctx, u.cancel = context.WithCancel(ctx)
-	go func() {
-		defer close(u.done)
+	u.background.Go(func() {
 		for {
 			u.review(ctx)
 			select {
@@ -140,16 +140,15 @@ func (u *hbaseUpkeep) start(ctx context.Context, task topology.Task) {
 				return
 			}
 		}
-	}()
+	})
 }
 
 // close gives a review some time to finish. Otherwise a series of short runs would never apply a changed ttl.
 func (u *hbaseUpkeep) close(timeout time.Duration) {
+	defer u.cancel()
+	defer time.AfterFunc(timeout, u.cancel).Stop()
 	close(u.stop)
-	giveUp := time.AfterFunc(timeout, u.cancel)
-	<-u.done
-	giveUp.Stop()
-	u.cancel()
+	u.background.Wait()
 }
 
 // review applies the ttl. The first task reviews all tables. Any other task reviews only the tables that it has written

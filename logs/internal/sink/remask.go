@@ -51,7 +51,7 @@ func (s *Sink) Remask(ctx context.Context, options Remask) (Remasked, error) {
 	var err error
 	switch out := s.Output.(type) {
 	case *Elastic:
-		err = s.WithStore(func(store *search.Store) error { return remaskIndices(ctx, store, out, run) })
+		err = out.withStore(func(store *search.Store) error { return remaskIndices(ctx, store, out, run) })
 	case *HBase:
 		err = remaskTables(ctx, out, run)
 	case *SQLite:

@@ -108,21 +108,17 @@ func remaskIndices(ctx context.Context, store *search.Store, out *Elastic, run *
 		return err
 	}
 	mover := &documentMaker{systems: out.systems, origins: newAttribution(out.sink), indices: store.NewWriter(slog.New(slog.DiscardHandler))}
-	var open []search.Index
 	for _, ix := range indices {
 		if ix.Closed {
 			run.Closed = append(run.Closed, ix.Name)
-			continue
-		}
-		if err := remaskIndex(ctx, mover, ix, run); err != nil {
+		} else if err := remaskIndex(ctx, mover, ix, run); err != nil {
 			return err
 		}
-		open = append(open, ix)
 	}
 	// Every index is expunged, since an earlier call may have been stopped before this step. The server keeps deleted
 	// documents for a while, so this is done last, when the waits of all indices overlap.
-	for _, ix := range open {
-		if !run.DryRun {
+	for _, ix := range indices {
+		if !ix.Closed && !run.DryRun {
 			err = errors.Join(err, store.Expunge(ctx, ix))
 		}
 	}
@@ -139,7 +135,7 @@ func remaskIndex(ctx context.Context, mover *documentMaker, ix search.Index, run
 		var (
 			changes []search.Replacement
 			moved   []search.Item
-			left    []search.Stored // the old copies of the moved documents
+			left    []search.Match // the old copies of the moved documents
 		)
 		for _, old := range page {
 			if old.Err != nil {
@@ -152,7 +148,7 @@ func remaskIndex(ctx context.Context, mover *documentMaker, ix search.Index, run
 			case r.System == record.OtherSystem && ix.System != "" && ix.System != record.OtherSystem:
 				var item search.Item
 				item, err = mover.Document(&r)
-				moved, left = append(moved, item), append(left, old)
+				moved, left = append(moved, item), append(left, old.Match)
 			default:
 				change := search.Replacement{Old: old, ID: r.ID}
 				change.Source, err = mover.encoder.Document(string(r.AppendJSON(nil)), "", r.Time)

@@ -76,10 +76,7 @@ func readMultiline(v conf.Value) func([]byte) bool {
 	defer m.Close()
 	start := m.Need("start")
 	pattern, err := regexp.Compile(start.Verbatim())
-	start.Check(err)
-	if err != nil {
-		return nil
-	}
+	start.Check(err) // a configuration with a mistake is never run
 	return pattern.Match
 }
 
@@ -192,17 +189,8 @@ func (c *recorder) fill(r *record.Record, line *tail.Record) {
 	}
 	r.System, r.Fields = c.labels.system, c.labels.fields
 	if line.Cut || line.Start < line.Offset {
-		r.Fields = append(fieldsOfPart(line), r.Fields...)
+		r.Fields = append(record.PartFields(layout.FileID(line.Origin, line.Start), line.Cut), r.Fields...)
 	}
-}
-
-// fieldsOfPart returns the fields that mark a line as a part of a record.
-func fieldsOfPart(line *tail.Record) []record.Field {
-	partOf := record.Field{Name: record.PartOfField, Value: layout.FileID(line.Origin, line.Start)}
-	if line.Cut {
-		return []record.Field{{Name: record.TruncatedField, Value: "true", JSON: true}, partOf}
-	}
-	return []record.Field{partOf}
 }
 
 // Patterns returns the patterns of all groups, as they are written.

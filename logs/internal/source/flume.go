@@ -138,14 +138,6 @@ func headerTime(header string) (time.Time, bool) {
 	return t, err == nil && logtime.InRange(t)
 }
 
-// provisionalEvents returns the settings of a source whose records need finalIdentity, or nil.
-func (s *Source) provisionalEvents() *flumeEvents {
-	if in, ok := s.Input.(*Flume); ok && in.events.idByDefault {
-		return in.events
-	}
-	return nil
-}
-
 // finalIdentity returns the id and the time of an event that has the default id, once parsing has shown whether the
 // event has a time of its own. Until then the record keeps its arrival as the reference time, which gives a syslog line
 // its year.

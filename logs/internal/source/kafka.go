@@ -68,10 +68,7 @@ func parseStart(s string) (kafka.Start, error) {
 	case "latest":
 		return kafka.Latest, nil
 	}
-	times, err := logtime.New("iso8601", time.UTC, 0)
-	if err != nil {
-		return kafka.Earliest, err
-	}
+	times, _ := logtime.New("iso8601", time.UTC, 0) // the layout is built in
 	t, err := times.Parse(s, time.Time{})
 	if err != nil {
 		return kafka.Earliest, fmt.Errorf("%.80q is not a start, or a time such as 2026-01-02T15:04:05Z: %s",

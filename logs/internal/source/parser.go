@@ -19,8 +19,12 @@ type Parser struct {
 
 // NewTaskParser expands the variables that parsing needs.
 func (s *Source) NewTaskParser(log *slog.Logger) (*Parser, error) {
-	p, err := s.NewParser()
-	return &Parser{p, log, s.Opener(log), s.provisionalEvents()}, err
+	parser, err := s.NewParser()
+	p := &Parser{parser: parser, log: log, open: s.Opener(log)}
+	if in, ok := s.Input.(*Flume); ok && in.events.idByDefault {
+		p.events = in.events
+	}
+	return p, err
 }
 
 // Parse returns stage.ErrDropped for a header or a comment, and any other error for a record that is to be a dead letter.

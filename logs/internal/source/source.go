@@ -55,22 +55,16 @@ func Read(m *conf.Map, name string) *Source {
 	_, s.OwnOrigin = s.Input.(*Files)
 	s.frameRecords()
 	s.checkZone(m)
-	s.ReadCleaning(m)
+	s.ReadCleaning(m, &s.Parsing)
 	m.Close()
 	return s
 }
 
 // checkZone refuses a source whose times name no zone, if its records cannot come with one either.
 func (s *Source) checkZone(m *conf.Map) {
-	switch in := s.Input.(type) {
-	case nil, *Files:
-		return
-	case *Kafka:
-		if in.TrustHeaders {
-			return
-		}
-	}
-	if s.NeedsZone() {
+	in, isKafka := s.Input.(*Kafka)
+	hasZones := s.OwnOrigin || isKafka && in.TrustHeaders
+	if s.Input != nil && !hasZones && s.NeedsZone() {
 		m.Get("time").Failf("the source's times name no zone, and it cannot know its senders': set time.zone to the " +
 			"zone in which they are written, such as {zone: Asia/Shanghai} or {zone: UTC}")
 	}

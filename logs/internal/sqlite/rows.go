@@ -56,11 +56,6 @@ func ensureTable(ctx context.Context, tx *sql.Tx, name string) error {
 // path.
 func (s *Store) Write(ctx context.Context, rows []layout.Row) error { return s.Replace(ctx, rows, nil) }
 
-// Delete removes the rows that have these tables and keys.
-func (s *Store) Delete(ctx context.Context, rows []layout.Row) error {
-	return s.Replace(ctx, nil, rows)
-}
-
 // Replace writes some rows and then deletes others, in one transaction. A row that has a Stamp keeps it and its Owner.
 func (s *Store) Replace(ctx context.Context, written, deleted []layout.Row) error {
 	if err := s.CheckInPlace(); err != nil {

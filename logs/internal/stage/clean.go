@@ -35,7 +35,8 @@ type step func(*record.Record) error
 // ErrDropped is returned for a record that is to be acked and not emitted.
 var ErrDropped = errors.New("a rule has dropped the record")
 
-func (c *Cleaning) read(source *conf.Map, p *Parsing) {
+// ReadCleaning reads the source's `extract` and `clean`. Call it once p is complete.
+func (c *Cleaning) ReadCleaning(source *conf.Map, p *Parsing) {
 	for name, v := range source.Get("extract").Map().All() {
 		c.rules = append(c.rules, readExtract(name, v, p, len(c.rules) == 0))
 	}

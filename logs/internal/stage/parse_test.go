@@ -30,7 +30,7 @@ func filesStages(t testing.TB, settings string) *Stages {
 	m.Get("files")
 	s := &Stages{Parsing: ReadParsing(m)}
 	s.OwnOrigin = true
-	s.ReadCleaning(m)
+	s.ReadCleaning(m, &s.Parsing)
 	m.Close()
 	if err := doc.Err(); err != nil {
 		t.Fatal(err)

@@ -171,9 +171,7 @@ func textOfTimeObject(object string) string {
 
 // timeRank returns 0 unless JSON loggers write their time under the member's name. A lower rank is chosen first.
 func timeRank(m *format.Member, members []format.Member) int {
-	beside := func(name string) bool {
-		return slices.ContainsFunc(members, func(m format.Member) bool { return m.Name == name })
-	}
+	beside := func(name string) bool { return findMember(members, name) != nil }
 	switch m.Name {
 	case "time":
 		return 1

@@ -4,8 +4,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/topo/topo/logs/internal/conf"
 )
 
 // Stages holds a source's settings for parsing and cleaning its records.
@@ -13,9 +11,6 @@ type Stages struct {
 	Parsing
 	Cleaning
 }
-
-// ReadCleaning reads the source's `extract` and `clean`. Call it once Parsing is complete.
-func (s *Stages) ReadCleaning(m *conf.Map) { s.read(m, &s.Parsing) }
 
 // HasRules reports whether the source has any rule in `extract` or `clean`.
 func (s *Stages) HasRules() bool { return len(s.rules) > 0 }

@@ -44,7 +44,7 @@ func ReadConfig(m *conf.Map, systems record.Systems) Config {
 
 // Expand expands the variables in the tables' names. Spell gives a name the form that the store uses.
 func (s Config) Expand(env *conf.Env, spell func(string) string) (*Map, error) {
-	t := &Map{Named: map[string]string{}, ByName: map[string]bool{}, max: s.maxTables, Systems: s.systems}
+	t := &Map{Named: map[string]string{}, IsNamed: map[string]bool{}, max: s.maxTables, Systems: s.systems}
 	var failure, err error
 	if t.Template, err = layout.ParseTemplate(spell(env.Expand(s.Template))); err != nil {
 		failure = s.Template.Errorf("%v", err)
@@ -53,7 +53,7 @@ func (s Config) Expand(env *conf.Env, spell func(string) string) (*Map, error) {
 		if t.Named[system], err = layout.Table(spell(env.Expand(s.named[system]))); err != nil {
 			failure = cmp.Or(failure, s.named[system].Errorf("%v", err))
 		}
-		t.ByName[t.Named[system]] = true
+		t.IsNamed[t.Named[system]] = true
 	}
 	return t, failure
 }
@@ -77,7 +77,7 @@ func (s *Config) Naming() string {
 type Map struct {
 	Template layout.Template
 	Named    map[string]string // by system
-	ByName   map[string]bool   // the values of Named
+	IsNamed  map[string]bool   // the values of Named; several systems may share such a table
 	max      int
 	Systems  record.Systems
 }
@@ -90,20 +90,15 @@ func (t *Map) Of(system string) string {
 	return t.Template.Table(system)
 }
 
-// IsNamed reports whether the table is given by name, in which case several systems may share it.
-func (t *Map) IsNamed(table string) bool {
-	return t.ByName[table]
-}
-
 // Fits reports whether the sink could write to a table of this name.
-func (t *Map) Fits(table string) bool { return t.IsNamed(table) || t.Template.Matches(table) }
+func (t *Map) Fits(table string) bool { return t.IsNamed[table] || t.Template.Matches(table) }
 
 // Admit returns an error if creating the table would exceed max_tables. The limit guards against records that invent
 // systems, so it neither refuses nor counts a table that the configuration names, or the table of record.OtherSystem.
 func (t *Map) Admit(table string, existing []string) error {
 	other := t.Of(record.OtherSystem)
 	return CheckLimit("table", table, existing, t.max, func(name string) bool {
-		return t.Template.Matches(name) && name != other && !t.IsNamed(name)
+		return t.Template.Matches(name) && name != other && !t.IsNamed[name]
 	})
 }
 
@@ -125,7 +120,7 @@ func CheckLimit(kind, name string, existing []string, limit int, counts func(nam
 
 // MayHold reports whether the sink could have put a record of the system in the table.
 func (t *Map) MayHold(table, system string) bool {
-	return t.IsNamed(table) || t.Template.Table(system) == table
+	return t.IsNamed[table] || t.Template.Table(system) == table
 }
 
 // IsTableOf reports whether the table is the system's now, or was before the system got a table by name.
