@@ -20,7 +20,7 @@ import (
 func (s *server) read(ctx context.Context) (*etcdstate.Snapshot, error) {
 	snap, err := s.mirror.Current(ctx)
 	if err != nil {
-		return nil, status.Errorf(codes.Internal, "nimbus cannot read the cluster (running topologies go on): %v", err)
+		return nil, status.Errorf(codes.Internal, "nimbus cannot read the cluster (running topologies are not affected): %v", err)
 	}
 	return snap, nil
 }

@@ -171,7 +171,7 @@ func (s *server) openLetters(ctx context.Context, topology string) (admin.Store,
 	for _, host := range distinct(slices.Concat(snap.Pins[topology].GetHosts(), snap.Assignment(topology).GetHosts())) {
 		if snap.Hosts[host] == nil && snap.Cordons[host] == nil {
 			union.Lost[host] = fmt.Sprintf("supervisor %s is lost: start it again on its folder; "+
-				"if it is gone for good, `topo nodes drain %[1]s --leave-dead-letters` gives up its dead letters", host)
+				"if it is gone permanently, `topo nodes drain %[1]s --leave-dead-letters` gives up its dead letters", host)
 		}
 	}
 	for id := range snap.Hosts {

@@ -51,7 +51,7 @@ func (s *server) Acknowledge(ctx context.Context, req *topov1.AcknowledgeRequest
 			return nil, err
 		}
 		if t.GetDeployment() != st.GetDeployment() || t.GetDeployment() != cmp.Or(req.GetDeployment(), t.GetDeployment()) {
-			return nil, status.Errorf(codes.NotFound, "the topology %s has been submitted anew", t.GetName())
+			return nil, status.Errorf(codes.NotFound, "the topology %s has been submitted again", t.GetName())
 		}
 		if len(findings) == 0 {
 			return nil, nil

@@ -57,7 +57,7 @@ func (s *server) awaitOutcome(ctx context.Context, name string, revision int64, 
 		o, final := verdict(look)
 		if !final && time.Now().Before(deadline) {
 			if !wait.Sleep(ctx, pause) || s.term.Load() == nil { // a nimbus that is deposed may be cut off from etcd
-				return nil, nil, status.Error(codes.Unavailable, "the order is stored, but this nimbus no longer leads")
+				return nil, nil, status.Error(codes.Unavailable, "the request is stored, but this nimbus no longer leads")
 			}
 			continue
 		}

@@ -103,7 +103,7 @@ func (m *model) drawTopology(name string) *privatepb.Topology {
 	}
 }
 
-// fault breaks something, and has it mended later.
+// fault breaks something, and has it fixed later.
 func (m *model) fault() {
 	h, n := oneOf(m, m.hosts...), oneOf(m, m.nimbuses...)
 	lasts := oneOf(m, m.between(time.Second, 12*time.Second), m.between(time.Second, 90*time.Second))

@@ -192,7 +192,7 @@ func (s *supervisor) launch(ctx context.Context, w *worker) exit {
 const (
 	statusNotStarted = "could not start"
 	statusHung       = "hung at its start"
-	statusUnattended = "ended while its supervisor was away"
+	statusUnattended = "ended while its supervisor was down"
 )
 
 func notStarted(err error) exit { return exit{status: statusNotStarted, err: err} }

@@ -134,11 +134,11 @@ func TestDiagnosisNamesTheCause(t *testing.T) {
 
 		"nothing": {func(f *fixture, _ *atomic.Bool) {
 			f.bolt("enrich", quick(f, f.trickle("in", 50*ms)).Shuffle(), taking(10*ms))
-		}, "healthy", "keeps up with its sources, at 20 tuples a second; the busiest bolt is enrich, at 20%"},
+		}, "healthy", "keeps up with its sources, at 20 tuples per second; the busiest bolt is enrich, at 20%"},
 
 		"a sink that is always writing, and has room in its batches": {func(f *fixture, _ *atomic.Bool) {
 			f.store(quick(f, f.trickle("in", 10*ms)).Shuffle(), 100, slowWrite)
-		}, "healthy", "at 100 tuples a second"},
+		}, "healthy", "at 100 tuples per second"},
 
 		"a slow sink, which fills the pending limit": {func(f *fixture, _ *atomic.Bool) {
 			f.store(quick(f, f.flood(topology.MaxPending(100))).Shuffle(), 10, slowWrite)

@@ -244,7 +244,7 @@ func TestALongCheckpointIntervalIsHealthy(t *testing.T) {
 	})
 }
 
-// queue is a source that gains ten values a second, and says how many it has.
+// queue is a source that gains ten values per second, and says how many it has.
 type queue struct {
 	task  topology.Task
 	began time.Time

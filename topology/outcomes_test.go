@@ -227,7 +227,7 @@ func (b brittle) Ack(v int) {
 	b.sourceInstance.Ack(v)
 }
 
-func TestFailedSpoutGetsItsAcksAndIsBuiltAnew(t *testing.T) {
+func TestFailedSpoutGetsItsAcksAndIsRebuilt(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fixture) {
 		src, failed := &source{n: 5}, map[int]bool{}
 		values := topology.AddSpout(f.Topology, "source", func(context.Context, topology.Task) (brittle, error) {

@@ -92,7 +92,7 @@ func TestTopologyOutlivesItsControlPlane(t *testing.T) {
 	alone.await()
 	lost := c.await("steady", "the other host is lost", func(s view.Status) bool { return s.Workers[0].State == "lost" })
 	mustSay(t, lost.Table(), "supervisor "+spout.Host+" is lost")
-	mustSay(t, c.fails(1, "deactivate", "steady"), "the order is stored", "until its supervisor is back")
+	mustSay(t, c.fails(1, "deactivate", "steady"), "the request is stored", "until its supervisor is back")
 
 	if host := c.launchSupervisor(c.folderOf(spout)).await(); host != spout.Host {
 		t.Errorf("the host was %s and is %s", spout.Host, host)
@@ -206,7 +206,7 @@ func TestDeadLettersOutliveTheirHost(t *testing.T) {
 		c.hosts[folder].stop(syscall.SIGTERM)
 	}
 	launch("new")
-	p.set("mended", true)
+	p.set("fixed", true)
 	mustSay(t, p.do("replay"), "8 dead letters queued for the next run")
 	p.submit(1)
 	p.awaitLetters(0)
@@ -243,6 +243,6 @@ func TestLostHostIsNamedBesideTheOtherDeadLetters(t *testing.T) {
 	}
 
 	c.launchSupervisor("b").await()
-	p.set("mended", true)
+	p.set("fixed", true)
 	mustSay(t, p.do("replay"), "replayed 5 dead letters")
 }

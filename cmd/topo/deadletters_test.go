@@ -137,7 +137,7 @@ func testLettersOnCluster(t *testing.T, u user) {
 	mustSay(t, p.do("replay", "--reason", "line-1"), "10 dead letters queued for the next run: picky is not submitted")
 	mustSay(t, p.do("list", "--reason", "line-19"), " queued ")
 	mustSay(t, p.do("purge", "--reason", "line-19"), "purged 1 dead letter\n")
-	p.set("mended", true)
+	p.set("fixed", true)
 	p.submit(1)
 	p.awaitLetters(30)
 	p.mustHaveDone(lines[10:19])
@@ -162,7 +162,7 @@ func testFullStore(t *testing.T, u user) {
 	u.await(p.name, "it goes on", func(s view.Status) bool { return len(s.Problems) == 0 && s.Components[0].Acked == 2 })
 	mustSay(t, p.do("list"), "second")
 
-	p.set("mended", true)
+	p.set("fixed", true)
 	p.set("stuck", true)
 	if r := u.run(p.args("replay", "--timeout", "1ms")...); r.code != 1 || r.stdout != "1 dead letter queued\n" {
 		t.Errorf("a replay that cannot finish gave %+v", r)
@@ -179,7 +179,7 @@ func testFullStore(t *testing.T, u user) {
 	u.ok("kill", p.name)
 }
 
-func TestLettersOfTopologyAlone(t *testing.T) {
+func TestDeadLettersOfAStandaloneTopology(t *testing.T) {
 	t.Parallel()
 	p, lines := newPicky(user{t: t, nimbus: testserver.FreeAddr(t)}, "picky"), numbered(20)
 	p.flags = []string{"--data-dir", filepath.Join(p.files, "my data")}
@@ -210,7 +210,7 @@ func TestLettersOfTopologyAlone(t *testing.T) {
 		}
 	}
 
-	p.set("mended", true)
+	p.set("fixed", true)
 	mustSay(t, p.do("replay", "--reason", "line-0"), "10 dead letters queued for the next run: nothing seems to run")
 	if err := start("once").Wait(); err != nil {
 		t.Fatal(err)

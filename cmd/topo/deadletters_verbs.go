@@ -91,7 +91,7 @@ func (l *deadLettersCommand) replay(cmd *cobra.Command) error {
 		if l.client != nil {
 			problems = l.client.ProblemLines(cmd.Context(), l.query.GetTopology())
 		}
-		err = fmt.Errorf("not every dead letter was replayed within %v; the rest stay queued, and the replay goes on%s",
+		err = fmt.Errorf("not every dead letter was replayed within %v; the rest stay queued, and the replay continues%s",
 			l.timeout, problems)
 	}
 	replay := view.NewReplay(outcome)

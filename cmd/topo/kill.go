@@ -30,7 +30,7 @@ The topology's dead letters and durable folders stay on their hosts.`,
 		showStep("Draining " + req.GetName())
 		killed, err := client.Kill(cmd.Context(), req)
 		if err != nil && cmd.Context().Err() != nil {
-			return fmt.Errorf("%w; a kill that has begun goes on, as `topo status %s` shows", err, req.GetName())
+			return fmt.Errorf("%w; a kill that has begun continues, as `topo status %s` shows", err, req.GetName())
 		}
 		if err != nil {
 			return err

@@ -62,7 +62,7 @@ func TestMetricsFollowTasksAndOutliveTheLeaderAndEtcd(t *testing.T) {
 	etcd.Start() // for the supervisor to leave by
 }
 
-func TestAProgramAloneServesMetricsWhereTheEnvironmentSays(t *testing.T) {
+func TestAStandaloneProgramServesMetricsWhereTheEnvironmentSays(t *testing.T) {
 	t.Parallel()
 	address := testserver.FreeAddr(t)
 	cmd := exec.CommandContext(t.Context(), probe(t), "flow")

@@ -212,7 +212,7 @@ func TestDrainOfAHost(t *testing.T) {
 	// The host can go for good, and nothing goes with it.
 	c.hosts[c.folderOf(pinned)].stop(syscall.SIGTERM)
 	c.await("picky", "it runs elsewhere", allRunning)
-	p.set("mended", true)
+	p.set("fixed", true)
 	mustSay(t, p.do("replay"), "replayed 10 dead letters")
 	p.mustHaveDone(lines)
 

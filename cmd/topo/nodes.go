@@ -20,8 +20,8 @@ func (c *cli) nodes() *cobra.Command {
 		Short: "List the cluster's hosts, or drain one",
 		Long: `List the cluster's hosts, with the cores and memory that their tasks claim.
 
-A lost host is listed for as long as it has tasks. A host whose disk is full or failing is unhealthy: it takes no work,
-and a line below the table says why.`,
+A lost host is listed for as long as it has tasks or may hold dead letters. A host whose disk is full or failing is
+unhealthy: it takes no work, and a line below the table says why.`,
 		Args: cobra.NoArgs,
 		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, _ []string) error {
 			resp, err := client.Nodes(cmd.Context())
@@ -52,7 +52,7 @@ stopped there. The host stays closed, through restarts too, until "topo nodes re
 			showStep("Draining " + req.GetHost())
 			resp, err := client.DrainNode(cmd.Context(), req)
 			if err != nil && cmd.Context().Err() != nil {
-				return fmt.Errorf("%w; the workers go on moving, and a second drain moves the dead letters", err)
+				return fmt.Errorf("%w; the workers keep moving, and a second drain moves the dead letters", err)
 			}
 			if err != nil {
 				return err

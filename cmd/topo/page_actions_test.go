@@ -124,7 +124,7 @@ func (d *desk) testKill(t *testing.T) {
 	u.ok("kill", "holder")
 	u.submit("holder", "hold")
 	b.click("dialog [type=submit]")
-	b.see("dialog [role=alert]", "submitted anew")
+	b.see("dialog [role=alert]", "submitted again")
 	if s := u.status("holder"); s.State != "active" || s.Deployment == first.Deployment {
 		t.Errorf("the new submission is:\n%s", s.Table())
 	}

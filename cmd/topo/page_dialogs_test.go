@@ -85,7 +85,7 @@ func (d *desk) testLateKill(t *testing.T) {
 	u.ok("kill", "twice")
 	u.submit("twice", "flow")
 	b.click("dialog [type=submit]")
-	b.see("dialog [role=alert]", "submitted anew, so nothing was killed")
+	b.see("dialog [role=alert]", "submitted again, so nothing was killed")
 	b.screenshot("kill-refused")
 	u.await("twice", "it runs on", func(s view.Status) bool { return s.State == "active" })
 	u.ok("kill", "twice")

@@ -135,7 +135,7 @@ func (d *desk) testReplay(t *testing.T) {
 
 	// The worker claims the letters, and cannot finish them.
 	stuck := write(t, filepath.Join(r.dir, "stuck"), "")
-	write(t, filepath.Join(r.dir, "mended"), "")
+	write(t, filepath.Join(r.dir, "fixed"), "")
 	u.ok("activate", "again")
 	b.see(".diagnosis", "the judge is out")
 	b.confirmed("[name=delete-all]")
@@ -169,7 +169,7 @@ func (d *desk) testQueue(t *testing.T) {
 		t.Error("the notices cover more than a third of the window")
 	}
 
-	write(t, filepath.Join(r.dir, "mended"), "")
+	write(t, filepath.Join(r.dir, "fixed"), "")
 	u.ok("activate", "paused")
 	b.matches(".tally", "^1 dead letter$")
 	b.lacks(".entries .pill")

@@ -306,7 +306,7 @@ func TestUpgradeAndDrainUnderTLS(t *testing.T) {
 	if letter := p.awaitLetters(1)[0]; letter.Host == first.Workers[0].Host {
 		t.Errorf("the letter is still on the drained host: %+v", letter)
 	}
-	p.set("mended", true)
+	p.set("fixed", true)
 	p.do("replay", "--all")
 	p.mustHaveDone([]string{"card-4111"})
 }

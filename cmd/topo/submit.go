@@ -100,7 +100,7 @@ folder that holds only the --file files.`,
 	flags.StringVar(&req.Savepoint, "from", "", "the `savepoint` to start from, as topo savepoint printed it")
 	flags.BoolVar(&req.DryRun, "dry-run", false, "build it and print where its tasks would run, but submit nothing")
 	flags.BoolVar(&req.ForgetHosts, "forget-hosts", false,
-		"place pinned tasks afresh, leaving their files on the old hosts")
+		"place pinned tasks again, leaving their files on the old hosts")
 	return cmd
 }
 

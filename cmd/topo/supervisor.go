@@ -17,7 +17,7 @@ func (c *cli) supervisorDaemon() *cobra.Command {
 		Short: "Run this host's workers",
 		Long: `Run the workers that nimbus assigns to this host, and restart those that die.
 
-When it stops, its workers go on. Started again on the same --dir, it adopts them.`,
+When it stops, its workers keep running. Started again on the same --dir, it adopts them.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg.Logger, cfg.Certs = c.logger(cmd), c.certs

@@ -79,7 +79,7 @@ tuples that come faster than --rate, or faster than the output is read, are skip
 			return err
 		}),
 	}
-	cmd.Flags().Uint32Var(&req.Rate, "rate", inspect.DefaultRate, "at most this `number` of tuples a second")
+	cmd.Flags().Uint32Var(&req.Rate, "rate", inspect.DefaultRate, "at most this `number` of tuples per second")
 	cmd.Flags().UintVarP(&limit, "limit", "n", 0, "stop after this `number` of tuples")
 	return cmd
 }

@@ -29,7 +29,7 @@ func (t *trial) addTo(cmd *cobra.Command) {
 		"how long the new revision may take to stage, and then how long it may be unhealthy in all or make no progress")
 	flags.Float64Var(&t.maxFailures, "max-failures", release.DefaultMaxFailures,
 		"the `share` of its inputs that a component may fail or dead-letter, beyond its earlier share; 1 allows any")
-	flags.BoolVar(&t.detach, "detach", false, "return as soon as the order is stored")
+	flags.BoolVar(&t.detach, "detach", false, "return as soon as the request is stored")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		_, err := release.CompleteTerms(t.terms())
 		return err

@@ -100,12 +100,12 @@ func TestWorkersRunAsAnotherUser(t *testing.T) {
 	if seen := v.as("reader-board").ok("status", "picky", "-o", "json"); strings.Contains(seen, "card-4") {
 		t.Errorf("a reader sees a tuple:\n%s", seen)
 	}
-	p.set("mended", true)
+	p.set("fixed", true)
 	p.do("replay", "--all")
 	p.mustHaveDone([]string{"card-4111", "card-4222"})
 
 	// It follows no link to where the workers' user could not go itself.
-	p.set("mended", false)
+	p.set("fixed", false)
 	p.feedOpenly("card-4333")
 	p.awaitLetters(1)
 	v.ok("kill", "picky")

@@ -137,7 +137,7 @@ func TestDeadLettersInKafka(t *testing.T) {
 	listed(3, "--component", "app.parse", "--reason", "PATTERN", "--from", "1h")
 	listed(0, "--to", "1h")
 
-	// The cause is mended for two of the three, and neither a stray record nor a new line gets in.
+	// The cause is fixed for two of the three, and neither a stray record nor a new line gets in.
 	p.produce(kgo.StringRecord("no letter"))
 	p.write("logs.yaml", fmt.Sprintf(lettersConfig, "?P<key>good|odd"))
 	p.write("app.log", "good 5\n")

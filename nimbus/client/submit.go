@@ -39,7 +39,7 @@ type Submission struct {
 	Workers uint32
 	// Savepoint, if set, is the URL of the state to start from.
 	Savepoint string
-	// ForgetHosts places pinned tasks afresh, and leaves their files on the hosts of an earlier submission.
+	// ForgetHosts places pinned tasks again, and leaves their files on the hosts of an earlier submission.
 	ForgetHosts bool
 }
 

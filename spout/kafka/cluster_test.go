@@ -384,7 +384,7 @@ func TestAForbiddenFetchIsShownAndMadeAgain(t *testing.T) {
 }
 
 // The coordinator is silent for most of a session, and then says that the member has been fenced.
-func TestAMemberThatFencesItselfJoinsAnew(t *testing.T) {
+func TestAMemberThatFencesItselfJoinsAgain(t *testing.T) {
 	f, cluster := onFakeBroker(t, 1)
 	cfg := f.config()
 	cfg.Properties["session.timeout.ms"] = "6000"

@@ -225,7 +225,7 @@ func (g *groupView) movesTo(offsets []Offset, positions []GroupOffset) ([]Move, 
 		case !given:
 			continue
 		case to < position.Earliest:
-			errs = append(errs, fmt.Errorf("%v no longer has offset %d: give %d to go on from its oldest record",
+			errs = append(errs, fmt.Errorf("%v no longer has offset %d: give %d to continue from its oldest record",
 				p, to, position.Earliest))
 		case to > position.Latest:
 			errs = append(errs, fmt.Errorf("%v ends at offset %d, before %d: is that offset from another cluster?",

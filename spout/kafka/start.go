@@ -48,14 +48,14 @@ func startOf(h history, otherwise Start, log logRange) startPosition {
 		cut = cmp.Or(cut, &truncation{at: log.high})
 		b.offset, b.lost = min(h.offset, cut.at), max(h.offset, cut.high)-cut.at
 		b.epochs = h.epochs.before(b.offset)
-		b.warning = "the log was truncated, as by an unclean election; going on from where it diverges"
+		b.warning = "the log was truncated, as by an unclean election; continuing from where it diverges"
 	}
 	if anchor, _ := b.anchor(); anchor < log.first {
 		b.epochs = nil
 	}
 	if b.offset < log.first {
 		b.offset, b.lost = log.first, b.lost+log.first-b.offset
-		b.warning = cmp.Or(b.warning, "Kafka removed records before they were read; going on from the earliest that it has")
+		b.warning = cmp.Or(b.warning, "Kafka removed records before they were read; continuing from the earliest that it has")
 	}
 	return b
 }

@@ -189,7 +189,7 @@ func (c *scan) isBeingUnpacked(m match, s pendingCopy) bool {
 	if !in.content.distinctive() {
 		return false
 	}
-	if f := files[i]; f.Rotated && f.Name == m.name && f.isLaterPeriod(in) { // m is the live log, which has been written anew
+	if f := files[i]; f.Rotated && f.Name == m.name && f.isLaterPeriod(in) { // m is the live log, which has been written again
 		return false
 	}
 	packed := files[i].Content

@@ -46,7 +46,7 @@ func (w *watcher) start() {
 					return
 				}
 				w.add(event)
-			case <-w.notify.Errors: //nolint:errcheck // it says that events were dropped, so all is scanned anew
+			case <-w.notify.Errors: //nolint:errcheck // it says that events were dropped, so all is scanned again
 				w.add(fsnotify.Event{})
 			}
 		}

@@ -162,7 +162,7 @@ func (c *Client) command(ctx context.Context, name string, timeout time.Duration
 		return Result{}, fmt.Errorf("%w\nAn order that was stored still holds, as `topo status %s` shows", c.explain(err), name)
 	case reply.GetOutcome() == nil:
 		st, err := c.Status(ctx, name)
-		summary := "the order is stored, and this nimbus, of an earlier release, does not say what becomes of it: see `topo status`"
+		summary := "the request is stored, and this nimbus, of an earlier release, does not say what becomes of it: see `topo status`"
 		return Result{&topov1.Outcome{Summary: summary}, st}, err
 	}
 	return Result{reply.GetOutcome(), reply.GetStatus()}, nil

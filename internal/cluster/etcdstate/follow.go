@@ -129,7 +129,7 @@ func (f *follower) logUnreadable(next *Snapshot) {
 	old, _ := f.mirror.Latest()
 	for key, err := range next.Unreadable {
 		if old == nil || old.modified[key] != next.modified[key] {
-			f.log.Warn("cannot read a key in etcd; all else goes on", "key", f.store.prefix+key, "error", err)
+			f.log.Warn("cannot read a key in etcd; everything else continues", "key", f.store.prefix+key, "error", err)
 		}
 	}
 }

@@ -26,7 +26,7 @@ import (
 // key.
 var topologyDirs = []struct{ dir, deletion string }{
 	{topologiesDir, "stops the workers without a drain"},
-	{assignmentDir, "has the topology placed anew"},
+	{assignmentDir, "has the topology placed again"},
 	{historiesDir, "forgets only the earlier revisions"},
 	{pinsDir, "forgets only where the topology has run before"},
 }

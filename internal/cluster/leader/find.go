@@ -29,7 +29,7 @@ func FindToChange(snap *etcdstate.Snapshot, name, deployment string) (*privatepb
 	case err != nil:
 		return nil, err
 	case deployment != "" && deployment != t.GetDeployment():
-		return nil, status.Errorf(codes.FailedPrecondition, "%s has been killed and submitted anew in the meantime", name)
+		return nil, status.Errorf(codes.FailedPrecondition, "%s has been killed and submitted again in the meantime", name)
 	case t.GetKill() != nil:
 		return nil, status.Errorf(codes.FailedPrecondition, "the topology %s is being killed", name)
 	case snap.Frozen(name):

@@ -149,7 +149,7 @@ func Kill(snap *etcdstate.Snapshot, req *topov1.KillRequest) (*etcdstate.Change,
 		return nil, err
 	}
 	if req.GetDeployment() != "" && req.GetDeployment() != t.GetDeployment() {
-		return nil, status.Errorf(codes.NotFound, "the topology %s has been submitted anew, so nothing was killed", t.GetName())
+		return nil, status.Errorf(codes.NotFound, "the topology %s has been submitted again, so nothing was killed", t.GetName())
 	}
 	timeout := scheduler.DrainTimeout(t.GetGraph())
 	if req.GetTimeout() != nil {

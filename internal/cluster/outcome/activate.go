@@ -14,7 +14,7 @@ type Activation struct {
 
 // Stored is the outcome for a caller who does not wait.
 func (a Activation) Stored() *topov1.Outcome {
-	return outcome(Pending, "%s is not %s yet: the order is stored, but not every worker has it", a.Name, a.word())
+	return outcome(Pending, "%s is not %s yet: the request is stored, but not every worker has it", a.Name, a.word())
 }
 
 // Verdict is the [Verdict] of the activation. It is Done once every worker has the order.

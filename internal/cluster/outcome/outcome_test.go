@@ -107,12 +107,12 @@ func TestWhatBecomesOfARebalance(t *testing.T) {
 
 func TestWhatBecomesOfAnActivation(t *testing.T) {
 	check(t, Activation{Name: "shop", Deployment: "d", Active: true}.Verdict, map[string]expectation{
-		"done":           {rebalanced(), Done, true, "shop is active"},
-		"a worker down":  {rebalanced(dies), Done, true, "no such table"},
-		"one is frozen":  {rebalanced(func(l *Snapshot) { l.Status.Workers[0].Fresh = false }), Pending, false, "not every worker"},
-		"one is lost":    {rebalanced(loses), Pending, true, "until its supervisor is back"},
-		"overtaken":      {rebalanced(func(l *Snapshot) { l.Wanted.Inactive = true }), Overridden, true, "overtaken"},
-		"submitted anew": {rebalanced(func(l *Snapshot) { l.Wanted.Deployment = "e" }), Overridden, true, "killed"},
+		"done":            {rebalanced(), Done, true, "shop is active"},
+		"a worker down":   {rebalanced(dies), Done, true, "no such table"},
+		"one is frozen":   {rebalanced(func(l *Snapshot) { l.Status.Workers[0].Fresh = false }), Pending, false, "not every worker"},
+		"one is lost":     {rebalanced(loses), Pending, true, "until its supervisor is back"},
+		"overtaken":       {rebalanced(func(l *Snapshot) { l.Wanted.Inactive = true }), Overridden, true, "overtaken"},
+		"submitted again": {rebalanced(func(l *Snapshot) { l.Wanted.Deployment = "e" }), Overridden, true, "killed"},
 	})
 }
 

@@ -17,7 +17,7 @@ var graph = &topov1.Graph{Components: []*topov1.Component{
 	{Name: "sink", Inputs: []*topov1.Input{{Component: "parse"}}},
 }}
 
-// A flaw changes two healthy workers, of which the first has all of the tasks. Those process 100 values a second.
+// A flaw changes two healthy workers, of which the first has all of the tasks. Those process 100 values per second.
 type flaw func(workers []*topov1.WorkerStatus, tasks map[string]*topov1.TaskReport)
 
 func workers(second int, flaws ...flaw) []*topov1.WorkerStatus {

@@ -88,7 +88,7 @@ func (h History) Caveats() []string {
 	}
 	caveats := []string{"It is accepted, but unproven: " + r.GetDetail()}
 	if h.GetProbation().GetTerms().GetWatch().AsDuration() > 0 {
-		caveats = append(caveats, "The cluster goes on watching it, and rolls it back if it turns out worse than the revision before")
+		caveats = append(caveats, "The cluster keeps watching it, and rolls it back if it turns out worse than the revision before")
 	}
 	return caveats
 }

@@ -109,7 +109,7 @@ func (w *worker) allows(p *component, from *worker) bool {
 func byLoad(v, w *worker) int { return cmp.Compare(v.load, w.load) }
 
 // keep leaves each task on the successor of its previous worker, if there is a successor and its host has the
-// resources. Pinned tasks are assigned afresh on a host whose number of workers has changed.
+// resources. Pinned tasks are assigned again on a host whose number of workers has changed.
 func (b *layout) keep(previous *topov1.Assignment, inherited []*worker) {
 	pinned := slices.DeleteFunc(slices.Clone(b.components), func(p *component) bool { return !p.pinned() })
 	for _, p := range append(pinned, b.largestFirst()...) {

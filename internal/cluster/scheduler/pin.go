@@ -213,7 +213,7 @@ func (p *pinner) kept(c *topov1.Component) ([]*node, error) {
 			nodes[i] = s
 		case !relabelled && !slices.Contains(p.unpin, id):
 			return nil, fmt.Errorf("task %d stays on host %s, where its files are, but that host %s; "+
-				"bring it back, or submit with --forget-hosts to start afresh on another", i, id, why)
+				"bring it back, or submit with --forget-hosts to start over on another", i, id, why)
 		}
 	}
 	return nodes, nil

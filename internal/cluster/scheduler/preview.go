@@ -44,7 +44,7 @@ func CheckDrain(snap *etcdstate.Snapshot, host string) error {
 		for _, c := range a.GetBlueprint().GetGraph().GetComponents() {
 			if want := c.GetPlacement(); want != nil && !want.GetEachHost() && slices.Contains(taskHosts(a, c.GetName()), host) {
 				return fmt.Errorf("component %s of %s is pinned there, with its files; kill that topology first, "+
-					"and submit it with --forget-hosts to start afresh on another host", c.GetName(), name)
+					"and submit it with --forget-hosts to start over on another host", c.GetName(), name)
 			}
 		}
 		next, err := f.place(request{blueprint: a.GetBlueprint(), previous: a, pins: snap.Pins[name]})

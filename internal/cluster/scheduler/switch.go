@@ -77,7 +77,7 @@ func (p *planner) stage(t *privatepb.Topology, a *topov1.Assignment) {
 		next, err := p.nextEpoch(t, m.request, m.reason)
 		if err != nil {
 			p.Blocked[t.GetName()] = cmp.Or(p.Blocked[t.GetName()],
-				fmt.Sprintf("%s, but the topology cannot be placed anew, and stays where it is: %v", m.reason, err))
+				fmt.Sprintf("%s, but the topology cannot be placed again, and stays where it is: %v", m.reason, err))
 			continue
 		}
 		a = proto.CloneOf(a)

@@ -243,7 +243,7 @@ func (l *Log) Latest() (*Checkpoint, error) {
 		return l.kept[len(l.kept)-1], nil
 	case len(l.damage) > 0:
 		return nil, refusef("no checkpoint can be restored: %w\nPut the damaged files back. Or stop the topology, and start it "+
-			"anew: from a savepoint, or with no state once you have removed %s", l.Damage(), l.store)
+			"again: from a savepoint, or with no state once you have removed %s", l.Damage(), l.store)
 	}
 	return nil, nil
 }

@@ -52,8 +52,8 @@ func (r LastRecord) CheckPresent(ctx context.Context, store objects.Store) error
 func (r LastRecord) checkListed(ctx context.Context, store objects.Store, names []string) error {
 	return r.findIn(ctx, store, names, fmt.Errorf(
 		"%s no longer has this run's checkpoints, so none is taken and the sources get no acks. "+
-			"Mount the store again, or put it back. If it is gone for good, keep the topology running and create an empty "+
-			"file named %s there: the state in memory is then written anew", store, r.replacement()))
+			"Mount the store again, or put it back. If it is gone permanently, keep the topology running and create an empty "+
+			"file named %s there: the state in memory is then written again", store, r.replacement()))
 }
 
 // findIn returns absent unless a store with the given listing has a record of the run, or is marked as the replacement.

@@ -22,7 +22,7 @@ func TestARevisionsCheckpointsCountOnlyIfItIsAccepted(t *testing.T) {
 		{"a", 4, 1, "one again", ""}, // before the way back has run; and it is idle
 		{"a", 5, 4, "one again", "five"},
 		{"a", 6, 5, "five", "six"},
-		{"b", 1, 1, "six", ""}, // killed on trial, and submitted anew
+		{"b", 1, 1, "six", ""}, // killed on trial, and submitted again
 	} {
 		l := must(Open(ctx, store, Owner{
 			Deployment: run.deployment, Revision: run.revision, Accepted: run.accepted, Run: strconv.Itoa(i),

@@ -203,7 +203,7 @@ func (l *ledger[T, ID]) replacePartition(p *partition[ID], id ID) {
 	}
 }
 
-// forgetGone marks the partitions that the spout reports as gone for good, so that the next checkpoint drops them.
+// forgetGone marks the partitions that the spout reports as gone permanently, so that the next checkpoint drops them.
 func (l *ledger[T, ID]) forgetGone() {
 	if l.instance.GonePartitions == nil || !l.resumed {
 		return

@@ -69,7 +69,7 @@ func (s *ticks) Next(ctx context.Context) (int64, topology.Position, error) {
 
 func (*ticks) Ack(topology.Position) {}
 
-// startTicking runs a worker with three states, each of which is written anew for every checkpoint.
+// startTicking runs a worker with three states, each of which is written again for every checkpoint.
 func startTicking(t *testing.T, dir string, g *gate) *recovery.Worker {
 	t.Helper()
 	quiet := slog.New(slog.DiscardHandler)

@@ -107,7 +107,7 @@ func (c *supervisorConn) keepAttached(ctx context.Context, client privatepb.Work
 			}
 		}
 		if code != previous {
-			log.Warn("lost the supervisor; going on under its last orders", "error", err)
+			log.Warn("lost the supervisor; continuing under its last orders", "error", err)
 		}
 		previous = code
 	}

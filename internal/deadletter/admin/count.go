@@ -123,7 +123,7 @@ func (u Union) checkCounted(ctx context.Context, q *topov1.LetterQuery) error {
 	counted := q.GetCounted()
 	if counted != nil && u.Deployment != "" && u.Deployment != counted.GetDeployment() {
 		return status.Errorf(codes.Aborted,
-			"%s has been submitted anew since its dead letters were counted, so none was touched", q.GetTopology())
+			"%s has been submitted again since its dead letters were counted, so none was touched", q.GetTopology())
 	}
 	if counted.GetLetters() == 0 {
 		return nil

@@ -68,7 +68,7 @@ func TestChangesRefuseWhatWasNotCounted(t *testing.T) {
 			}
 		}
 	}
-	refuses(Union{Hosts: u.Hosts, Deployment: "new"}, "submitted anew")
+	refuses(Union{Hosts: u.Hosts, Deployment: "new"}, "submitted again")
 	arrive(t, f, "b", "", 'b')
 	refuses(u, "3 dead letters match now, and only 2 were counted")
 	if ids, _ := readAll(t, u); ids != "abc" {

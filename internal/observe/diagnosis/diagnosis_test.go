@@ -59,7 +59,7 @@ func outage(subject string, seconds int64) []*topov1.Problem {
 func TestFindings(t *testing.T) {
 	blocked := &topov1.Times{Blocked: 5}
 	for want, change := range map[string]func(scene){
-		"healthy: it keeps up with its sources, at 100 tuples a second; the busiest bolt is out, at 20%": func(scene) {},
+		"healthy: it keeps up with its sources, at 100 tuples per second; the busiest bolt is out, at 20%": func(scene) {},
 
 		"lost_data: out may have lost 5 of its tuples with no anchor, when a stream between workers broke": func(s scene) {
 			s.out[0].Counters, s.out[1].Counters = map[string]uint64{"unanchored_lost": 2}, map[string]uint64{"unanchored_lost": 3}
@@ -115,7 +115,7 @@ func TestFindings(t *testing.T) {
 		"slow_source: in is behind: it reads 100 records/s and nothing holds it back, but its source has 900 unread": func(s scene) {
 			s.in.Gauges = map[string]float64{"lag": 1400, "unread": 900}
 		},
-		"healthy: it keeps up with its sources, at 200 tuples a second; the busiest bolt is out, at 20%": func(s scene) {
+		"healthy: it keeps up with its sources, at 200 tuples per second; the busiest bolt is out, at 20%": func(s scene) {
 			s.in.Recent.Emitted, s.in.Gauges = 1000, map[string]float64{"lag": 1400, "unread": 50}
 		},
 		`slow_source: in has read nothing for 12 s, though its partition "p" is not caught up`: func(s scene) {

@@ -267,6 +267,6 @@ func (e *analysis) checkHealth() {
 	if len(e.components) == 0 {
 		e.find(healthy, topov1.Cause_CAUSE_HEALTHY, nil, "its workers are running", "")
 	} else if rate > 0 || len(e.findings) == 0 {
-		e.find(healthy, topov1.Cause_CAUSE_HEALTHY, nil, "it keeps up with its sources, at "+Count(rate)+" tuples a second"+room, "")
+		e.find(healthy, topov1.Cause_CAUSE_HEALTHY, nil, "it keeps up with its sources, at "+Count(rate)+" tuples per second"+room, "")
 	}
 }

@@ -118,7 +118,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func TestATopologyAloneServesItsMetrics(t *testing.T) {
+func TestAStandaloneTopologyServesItsMetrics(t *testing.T) {
 	address := testserver.FreeAddr(t)
 	start(t, topology.MetricsEndpoint{Listen: address})
 	text := must(get(nil, "http://"+address+"/metrics")) + must(get(nil, "http://"+address+"/diagnosis"))

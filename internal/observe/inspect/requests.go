@@ -55,7 +55,7 @@ func Streams(graph *topov1.Graph) (paths []string) {
 func SettleTap(req *topov1.TapRequest, graph *topov1.Graph) error {
 	req.Rate = cmp.Or(req.GetRate(), DefaultRate)
 	if req.GetRate() > MaxRate {
-		return fmt.Errorf("a tap takes at most %d tuples a second", MaxRate)
+		return fmt.Errorf("a tap takes at most %d tuples per second", MaxRate)
 	}
 	paths, asked := Streams(graph), req.GetStream()
 	meant := slices.DeleteFunc(slices.Clone(paths), func(path string) bool {

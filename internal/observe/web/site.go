@@ -139,7 +139,7 @@ func (s *Site) guard(next http.Handler) http.Handler {
 		switch host := (&url.URL{Host: r.Host}).Hostname(); {
 		case !s.isOwn(host):
 			refuse(w, http.StatusMisdirectedRequest, codes.PermissionDenied, fmt.Sprintf(
-				"this nimbus does not know itself as %.100q: use %s, or give it the name with --web-host", host, s.URL()))
+				"this nimbus does not answer to the name %.100q: use %s, or give it the name with --web-host", host, s.URL()))
 		case crossSite.Check(r) != nil:
 			refuse(w, http.StatusForbidden, codes.PermissionDenied, "the request comes from another site's page")
 		default:

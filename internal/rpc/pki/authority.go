@@ -99,7 +99,7 @@ func (a *Authority) Issue(holder Identity, until time.Time) error {
 		return err
 	}
 	if slices.Contains(a.revoked, holder) {
-		return fmt.Errorf("%s has been revoked, and a name is revoked for good: choose another", holder)
+		return fmt.Errorf("%s has been revoked, and a name is revoked permanently: choose another", holder)
 	}
 	var errs error
 	files := map[string][]byte{}

@@ -371,7 +371,7 @@ type Orders struct {
 	Topology string `protobuf:"bytes,1,opt,name=topology,proto3" json:"topology,omitempty"`
 	// Differs for each submission. Peers must agree on it.
 	Deployment string `protobuf:"bytes,2,opt,name=deployment,proto3" json:"deployment,omitempty"`
-	// Grows when tasks are placed anew, over all submissions of the name. Peers
+	// Grows when tasks are placed again, over all submissions of the name. Peers
 	// must agree on it.
 	Epoch       uint64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	Fingerprint string `protobuf:"bytes,4,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`

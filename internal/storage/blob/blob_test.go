@@ -28,7 +28,7 @@ func mustHave(t *testing.T, s *Store, want bool) {
 	}
 }
 
-func TestPutMendsCorruption(t *testing.T) {
+func TestPutRepairsCorruption(t *testing.T) {
 	s := open(t)
 	path, _ := s.Path(abc)
 	if err := os.WriteFile(path, []byte("abd"), 0o400); err != nil {

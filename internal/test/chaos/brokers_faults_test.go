@@ -2,7 +2,7 @@
 
 package chaos
 
-// A brokerFault breaks the Kafka cluster, checks what must hold while it is broken, and mends it.
+// A brokerFault breaks the Kafka cluster, checks what must hold while it is broken, and repairs it.
 type brokerFault struct {
 	name string
 	do   func(*brokerRun)

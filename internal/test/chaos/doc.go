@@ -4,7 +4,7 @@
 // It has three parts, and none knows how another works:
 //
 //   - The cluster (cluster_test.go) is real processes, each machine of which is a network namespace from package lab.
-//   - A fault (faults_test.go) breaks the cluster, says what must hold meanwhile, and mends it.
+//   - A fault (faults_test.go) breaks the cluster, says what must hold meanwhile, and repairs it.
 //   - A workload (ledger_test.go, counts_test.go) is a topology, its load and its checker, which is in package audit.
 //
 // A run (run_test.go) joins them.

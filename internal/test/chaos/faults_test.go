@@ -23,7 +23,7 @@ const (
 	failsOver
 )
 
-// A fault breaks something, checks what must hold while it is broken, and mends it.
+// A fault breaks something, checks what must hold while it is broken, and repairs it.
 type fault struct {
 	name    string
 	promise promise
@@ -83,39 +83,39 @@ var faults = []fault{
 	{"failing-upgrade", recovers, failingUpgrade},
 }
 
-// endure leaves something broken until the leases have run out, sees that the load flows, and mends it.
-func (r *run) endure(mend func()) {
+// endure leaves something broken until the leases have run out, sees that the load flows, and repairs it.
+func (r *run) endure(repair func()) {
 	r.tb.Helper()
 	r.pause(pastLeases, pastLeases+2*time.Second)
 	r.awaitFlow()
-	mend()
+	repair()
 }
 
 // blackOut endures the loss of the control plane, and then gives that time to move workers, which it must not.
-func (r *run) blackOut(mend func()) {
+func (r *run) blackOut(repair func()) {
 	r.tb.Helper()
-	r.endure(mend)
+	r.endure(repair)
 	await(r.tb, "the control plane to return", r.controlHealth)
 	time.Sleep(pastCaution)
 }
 
 // awaitElection waits until another nimbus takes changes, sees that the load flows, and brings back the old leader.
-func (r *run) awaitElection(mend func()) {
+func (r *run) awaitElection(repair func()) {
 	r.tb.Helper()
 	r.topo("activate", topologyName)
 	r.awaitFlow()
-	mend()
+	repair()
 }
 
 // all breaks each of the nodes.
-func all(nodes []*node, how func(*node) (mend func())) (mend func()) {
-	var mends []func()
+func all(nodes []*node, how func(*node) (repair func())) (repair func()) {
+	var fixes []func()
 	for _, n := range nodes {
-		mends = append(mends, how(n))
+		fixes = append(fixes, how(n))
 	}
 	return func() {
-		for _, mend := range mends {
-			mend()
+		for _, repair := range fixes {
+			repair()
 		}
 	}
 }
@@ -198,7 +198,7 @@ func cutHostFromControl(r *run) {
 	r.endure(r.network.Cut(r.victim().host.Machine, machines(r.etcd, r.nimbuses)...))
 }
 
-// cutBetweenHosts parts a host from the other hosts alone. Nimbus sees nothing amiss, and the load waits for the mend.
+// cutBetweenHosts parts a host from the other hosts alone. Nimbus sees nothing amiss, and the load waits for the repair.
 func cutBetweenHosts(r *run) {
 	host := r.victim().host
 	others := slices.DeleteFunc(slices.Clone(r.hosts), func(n *node) bool { return n == host })

@@ -40,7 +40,7 @@ func startLedger(tb testing.TB, dir string) *ledger {
 	topic := testserver.NewTopic(tb, partitions)
 	l := &ledger{binary: filepath.Join(dir, "ledger"), store: openTable(tb, topic.Name)}
 	l.feed = startFeed(tb, topic, script{
-		burst: 2, backlog: 3000, forward: true, // 600 records a second, for 30 s without a commit
+		burst: 2, backlog: 3000, forward: true, // 600 records per second, for 30 s without a commit
 		record: func() string {
 			n := len(l.records)
 			value := fmt.Sprint("record ", n, strings.Repeat(".", n%100))

@@ -128,7 +128,7 @@ func (r *run) settle() {
 	})
 }
 
-// awaitFlow waits until the topology has done all that it has been sent, with nothing mended.
+// awaitFlow waits until the topology has done all that it has been sent, with nothing fixed.
 func (r *run) awaitFlow() {
 	r.tb.Helper()
 	await(r.tb, "the load to flow during the fault", r.load.mark())

@@ -80,7 +80,7 @@ func parseStart(s string) (kafka.Start, error) {
 func parseRate(s string) (float64, error) {
 	rate, err := strconv.ParseFloat(strings.TrimSuffix(s, "/s"), 64)
 	if err != nil || rate <= 0 || math.IsNaN(rate) || math.IsInf(rate, 0) {
-		return 0, fmt.Errorf("expected a number of records a second, above 0, found %.80q", s)
+		return 0, fmt.Errorf("expected a number of records per second, above 0, found %.80q", s)
 	}
 	return rate, nil
 }

@@ -29,7 +29,7 @@ const (
 	OutcomeState_OUTCOME_STATE_UNSPECIFIED OutcomeState = 0
 	// The topology runs as requested. This is the only state that means success.
 	OutcomeState_OUTCOME_STATE_DONE OutcomeState = 1
-	// The order is stored and still holds, but had not taken effect when the wait ended.
+	// The request is stored and still holds, but had not taken effect when the wait ended.
 	OutcomeState_OUTCOME_STATE_PENDING OutcomeState = 2
 	// Another command has replaced the order, or has killed the topology.
 	OutcomeState_OUTCOME_STATE_OVERRIDDEN OutcomeState = 3
@@ -352,7 +352,7 @@ type SubmitRequest struct {
 	Program *Program `protobuf:"bytes,3,opt,name=program,proto3" json:"program,omitempty"`
 	// If 0, the number in the graph is used, or 1 if the graph has none.
 	Workers uint32 `protobuf:"varint,4,opt,name=workers,proto3" json:"workers,omitempty"`
-	// Place pinned tasks afresh, wherever earlier submissions of this name had them.
+	// Place pinned tasks again, wherever earlier submissions of this name had them.
 	ForgetHosts bool `protobuf:"varint,5,opt,name=forget_hosts,json=forgetHosts,proto3" json:"forget_hosts,omitempty"`
 	// Make every check and list what must be uploaded, but store nothing.
 	DryRun bool `protobuf:"varint,6,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`

@@ -17,7 +17,7 @@ import (
 )
 
 // picky is steered by files in dir. It takes away the file "input" and emits its lines, and refuses each until there is
-// a file "mended". Then it waits while there is a file "stuck", and appends the line to "done".
+// a file "fixed". Then it waits while there is a file "stuck", and appends the line to "done".
 //
 // With the option "once" it ends after its input, and with "small" its store is full after one write.
 func picky(dir string, options []string) *topology.Topology {
@@ -48,7 +48,7 @@ func picky(dir string, options []string) *topology.Topology {
 	}))
 	topology.AddBolt(t, "judge", in.Shuffle(), bolt.Sink(func(_ *topology.Context, line string) error {
 		switch {
-		case !has("mended"):
+		case !has("fixed"):
 			return topology.Permanent(fmt.Errorf("not today, %.20s (%s)", line, os.Getenv("PASSWORD")))
 		case has("stuck"):
 			return topology.Unavailable(errors.New("the judge is out"))

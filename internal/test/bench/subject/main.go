@@ -1,4 +1,4 @@
-// Command subject is Topo's side of the workloads that need no server. It runs alone, or is submitted to a cluster.
+// Command subject is Topo's side of the workloads that need no server. It runs standalone, or is submitted to a cluster.
 // But for the number of tasks, every setting that a user could tune is left at its default.
 package main
 
@@ -21,7 +21,7 @@ var (
 	keys        = flag.Int("keys", probe.Keys, "the number of different words")
 	splits      = flag.Int("splits", 1, "the tasks that split lines")
 	counts      = flag.Int("counts", 1, "the tasks that count words")
-	rate        = flag.Int("rate", 0, "tuples a second from each source of the job paced; with 0 it gives one, and no more")
+	rate        = flag.Int("rate", 0, "tuples per second from each source of the job paced; with 0 it gives one, and no more")
 )
 
 func main() {

@@ -25,7 +25,7 @@ export function tap(scope, name, chosen, first) {
     h('div.tools',
       select('Stream', streamsOf(status), stream, other => location.hash = link(name, 'tap', other)),
       searchField('Filter', 'tuples'), lines.pause(),
-      h('span.dim', `At most ${RATE} tuples a second. The topology never waits for a tap.`)),
+      h('span.dim', `At most ${RATE} tuples per second. The topology never waits for a tap.`)),
     lines.box(param('tuples') ? 'No tuple of the sample matches yet.' : 'No tuple yet.', param('tuples')),
   ];
 }

@@ -48,7 +48,7 @@ func (c *recorder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	query := r.URL.Query()
-	query.Set("filter_path", "errors") // the shortest reply that tells of success
+	query.Set("filter_path", "errors") // the shortest reply that reports success
 	items, err := c.keep(r.URL.EscapedPath()+"?"+query.Encode(), body)
 	if err != nil {
 		log.Fatal(err)
