@@ -15,10 +15,6 @@ func (c *cli) acknowledge() *cobra.Command {
 another switch that failed. It prints the findings that it has cleared. A later loss or failure is a new finding.`,
 	}, func(cmd *cobra.Command, client *control.Client, args []string) error {
 		findings, err := client.Acknowledge(cmd.Context(), args[0])
-		if err != nil {
-			return err
-		}
-		ended := view.NewAcknowledged(args[0], findings)
-		return c.print(cmd, ended, ended.Table())
+		return c.printView(cmd, view.Acknowledged{Name: args[0], Findings: view.NewDiagnosis(findings)}, err)
 	})
 }

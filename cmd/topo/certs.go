@@ -55,15 +55,12 @@ reached, or by several joined with +. Any other name is only for logs. Naming a 
 				return err
 			}
 			if revoke {
-				err = authority.Revoke(holders)
-			} else {
-				err = issue(authority, holders, renew, time.Now().AddDate(0, 0, days))
-			}
-			if err != nil {
-				return err
-			}
-			if revoke {
+				if err := authority.Revoke(holders); err != nil {
+					return err
+				}
 				cmd.PrintErrf("This takes effect on each nimbus once you copy its folder's %s to it.\n", pki.RevokedFile)
+			} else if err := issue(authority, holders, renew, time.Now().AddDate(0, 0, days)); err != nil {
+				return err
 			}
 			return c.printHolders(cmd, authority)
 		},

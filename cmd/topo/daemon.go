@@ -57,19 +57,16 @@ func (c *cli) logger(cmd *cobra.Command) *slog.Logger {
 	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options))
 }
 
-// ready prints the first line that a daemon writes to stdout, for which a script can wait.
-func (c *cli) ready(cmd *cobra.Command, value any, text string) {
+// ready prints the first line that a daemon writes to stdout, for which a script can wait. The address of the web page
+// follows, if there is one. In JSON the value has that address.
+func (c *cli) ready(cmd *cobra.Command, value any, text, page string) {
 	if c.output.IsJSON() {
 		_ = output.JSONLine(cmd.OutOrStdout(), value) // a closed stdout must not stop the daemon
-	} else {
-		fmt.Fprintln(cmd.OutOrStdout(), cmd.CommandPath(), "is ready:", printable.Line(text))
+		return
 	}
-}
-
-// showPage follows the ready line with the web page's address, if there is one. In JSON the ready line has it.
-func (c *cli) showPage(cmd *cobra.Command, url string) {
-	if url != "" && !c.output.IsJSON() {
-		fmt.Fprintln(cmd.OutOrStdout(), "Its web page is at", printable.Line(url))
+	fmt.Fprintln(cmd.OutOrStdout(), cmd.CommandPath(), "is ready:", printable.Line(text))
+	if page != "" {
+		fmt.Fprintln(cmd.OutOrStdout(), "Its web page is at", printable.Line(page))
 	}
 }
 

@@ -98,14 +98,6 @@ func (l *deadLettersCommand) replay(cmd *cobra.Command) error {
 	return errors.Join(l.print(cmd, replay, replay.Table()), err, outcome.Problems.Err())
 }
 
-// interrupted appends left, which describes the state that the command leaves, to err if the user has interrupted it.
-func interrupted(cmd *cobra.Command, err error, left string) error {
-	if cmd.Context().Err() != nil {
-		return fmt.Errorf("%w; %s", err, left)
-	}
-	return err
-}
-
 // itemWriter streams a result that may not fit in memory: either a JSON array with one item on each line, or blocks of
 // text separated by blank lines.
 type itemWriter struct {

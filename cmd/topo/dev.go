@@ -42,10 +42,7 @@ When interrupted it drains its workers. Started again on the same --dir, it resu
 			}
 			cfg.Logger = c.logger(cmd)
 			defer context.AfterFunc(ctx, func() { cfg.Logger.Info("stopping, once the workers have drained") })()
-			cfg.Ready = func(at devcluster.Addresses) {
-				c.ready(cmd, at, "nimbus at "+at.Nimbus)
-				c.showPage(cmd, at.Web)
-			}
+			cfg.Ready = func(at devcluster.Addresses) { c.ready(cmd, at, "nimbus at "+at.Nimbus, at.Web) }
 			if cfg.Listen != endpoint.DefaultNimbus && !cmd.Flags().Changed("web") { // it may be a second cluster
 				cfg.Web = "127.0.0.1:0"
 			}

@@ -13,10 +13,6 @@ func (c *cli) history() *cobra.Command {
 		Short: "Show a topology's revisions, and how each upgrade went",
 	}, func(cmd *cobra.Command, client *control.Client, args []string) error {
 		h, err := client.History(cmd.Context(), args[0])
-		if err != nil {
-			return err
-		}
-		history := view.NewHistory(h.History)
-		return c.print(cmd, history, history.Table())
+		return c.printView(cmd, view.NewHistory(h.History), err)
 	})
 }

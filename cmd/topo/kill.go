@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -29,11 +28,8 @@ The topology's dead letters and durable folders stay on their hosts.`,
 		}
 		showStep("Draining " + req.GetName())
 		killed, err := client.Kill(cmd.Context(), req)
-		if err != nil && cmd.Context().Err() != nil {
-			return fmt.Errorf("%w; a kill that has begun continues, as `topo status %s` shows", err, req.GetName())
-		}
 		if err != nil {
-			return err
+			return interrupted(cmd, err, "a kill that has begun continues, as `topo status "+req.GetName()+"` shows")
 		}
 		kill := view.NewKill(req.GetName(), killed)
 		return c.print(cmd, kill, kill.Table())

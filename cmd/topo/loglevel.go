@@ -25,7 +25,7 @@ func (c *cli) logLevel() *cobra.Command {
 
 The level is kept through restarts, moves and upgrades, until the time is up or you "reset" it.`,
 		Example:           "  topo log-level logs debug --component hbase --for 5m",
-		Args:              nameAnd("one of " + strings.Join(inspect.Levels, ", ")),
+		Args:              takes(2, "the name of a topology, and then one of "+strings.Join(inspect.Levels, ", ")),
 		ValidArgsFunction: c.completeSecond(func(*topov1.Graph) []string { return inspect.Levels }),
 		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
 			req.Name, req.Level, req.Duration = args[0], strings.ToLower(args[1]), durationpb.New(duration)

@@ -21,8 +21,7 @@ func (c *cli) nimbusDaemon() *cobra.Command {
 			cfg.Logger, cfg.Certs = c.logger(cmd), c.certs
 			started := notifySystemd()
 			cfg.Ready = func(at nimbus.Addresses) {
-				c.ready(cmd, map[string]string{"nimbus": at.API, "web": at.Web}, "listening at "+at.API)
-				c.showPage(cmd, at.Web)
+				c.ready(cmd, map[string]string{"nimbus": at.API, "web": at.Web}, "listening at "+at.API, at.Web)
 				warnOfOpenEtcd(cfg.Logger, cfg.Etcd, cfg.Certs)
 				started()
 			}

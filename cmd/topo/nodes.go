@@ -25,11 +25,7 @@ unhealthy: it takes no work, and a line below the table says why.`,
 		Args: cobra.NoArgs,
 		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, _ []string) error {
 			resp, err := client.Nodes(cmd.Context())
-			if err != nil {
-				return err
-			}
-			nodes := view.NewNodes(resp)
-			return c.print(cmd, nodes, nodes.Table())
+			return c.printView(cmd, view.NewNodes(resp), err)
 		}),
 	}
 	cmd.AddCommand(c.drainNode(), c.resumeNode())
@@ -51,11 +47,8 @@ stopped there. The host stays closed, through restarts too, until "topo nodes re
 			req.Host = args[0]
 			showStep("Draining " + req.GetHost())
 			resp, err := client.DrainNode(cmd.Context(), req)
-			if err != nil && cmd.Context().Err() != nil {
-				return fmt.Errorf("%w; the workers keep moving, and a second drain moves the dead letters", err)
-			}
 			if err != nil {
-				return err
+				return interrupted(cmd, err, "the workers keep moving, and a second drain moves the dead letters")
 			}
 			drained := view.NewDrained(req.GetHost(), resp)
 			if slices.ContainsFunc(resp.GetOutcomes(), func(o *topov1.Outcome) bool { return o.GetState() == outcome.Failed }) {

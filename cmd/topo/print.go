@@ -30,6 +30,14 @@ func (c *cli) print(cmd *cobra.Command, value any, text string) error {
 	return err
 }
 
+// printView prints the view of a call's reply, or returns err if the call has failed.
+func (c *cli) printView(cmd *cobra.Command, v interface{ Table() string }, err error) error {
+	if err != nil {
+		return err
+	}
+	return c.print(cmd, v, v.Table())
+}
+
 // commandResult is what a command that changes a topology prints as JSON.
 type commandResult struct {
 	view.Status
@@ -68,4 +76,12 @@ func progressBar(total int64) io.Writer {
 		return io.Discard
 	}
 	return progressbar.DefaultBytes(total, "Uploading")
+}
+
+// interrupted appends left, which describes the state that the command leaves, to err if the user has interrupted it.
+func interrupted(cmd *cobra.Command, err error, left string) error {
+	if cmd.Context().Err() != nil {
+		return fmt.Errorf("%w; %s", err, left)
+	}
+	return err
 }

@@ -28,20 +28,11 @@ exceed those in the code, and are kept through upgrades. The command returns whe
 cannot start or another command overrides it.`,
 		Example: `  topo rebalance logs --workers 4 --tasks parse=16
   topo rebalance logs    # use hosts that have joined`,
-		PreRunE: func(cmd *cobra.Command, _ []string) error {
-			if req.GetWorkers() == 0 && cmd.Flags().Changed("workers") {
-				return errors.New("--workers must be at least 1: to pause a topology, use `topo deactivate`")
-			}
-			return nil
-		},
 	}, func(cmd *cobra.Command, client *control.Client, args []string) error {
 		req.Name = args[0]
 		if req.GetDryRun() {
 			plan, err := client.PlanRebalance(cmd.Context(), req)
-			if err != nil {
-				return err
-			}
-			return c.print(cmd, plan, plan.Table())
+			return c.printView(cmd, plan, err)
 		}
 		showStep("Rebalancing " + req.GetName())
 		result, err := client.Rebalance(cmd.Context(), req, timeout)
@@ -55,6 +46,8 @@ cannot start or another command overrides it.`,
 	flags.Func("tasks", "a `COMPONENT=N` number of tasks (repeatable)", taskCounts(req.GetTasks()))
 	flags.BoolVar(&req.DryRun, "dry-run", false, "print where the tasks would run, and change nothing")
 	cmdline.DurationVar(flags, &timeout, "timeout", 5*time.Minute, "how long to wait for the new workers")
+	cmd.PreRunE = cmdline.RefuseIf(func() bool { return req.GetWorkers() == 0 && flags.Changed("workers") },
+		"--workers must be at least 1: to pause a topology, use `topo deactivate`")
 	return cmd
 }
 

@@ -98,21 +98,16 @@ func (c *cli) withClient(action clientAction) func(*cobra.Command, []string) err
 
 // onTopology completes a command whose one argument is a topology's name, and whose work is action.
 func (c *cli) onTopology(cmd *cobra.Command, action clientAction) *cobra.Command {
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if len(args) != 1 {
-			return fmt.Errorf("%s takes the name of one topology: `topo list` shows them", cmd.Name())
-		}
-		return nil
-	}
+	cmd.Args = takes(1, "the name of one topology: `topo list` shows them")
 	cmd.ValidArgsFunction, cmd.RunE = c.completeName, c.withClient(action)
 	return cmd
 }
 
-// nameAnd accepts the arguments of a command that takes a topology's name and one more argument, which second describes.
-func nameAnd(second string) cobra.PositionalArgs {
+// takes accepts exactly n arguments. The error for any other number says that the command takes description.
+func takes(n int, description string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
-		if len(args) != 2 {
-			return fmt.Errorf("%s takes the name of a topology, and then %s", cmd.Name(), second)
+		if len(args) != n {
+			return fmt.Errorf("%s takes %s", cmd.Name(), description)
 		}
 		return nil
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,12 +24,8 @@ func (c *cli) savepoint() *cobra.Command {
 The topology keeps running. The copy stays in its checkpoint store until you delete it. A savepoint that fails, times out
 or is interrupted is removed.`,
 		Example: `  topo submit ./examples/wordcount --name copy --from "$(topo savepoint wordcount)"`,
-		PreRunE: func(*cobra.Command, []string) error {
-			if timeout == 0 {
-				return errors.New("--timeout must be more than 0: a savepoint takes time to write")
-			}
-			return nil
-		},
+		PreRunE: cmdline.RefuseIf(func() bool { return timeout == 0 },
+			"--timeout must be more than 0: a savepoint takes time to write"),
 	}, func(cmd *cobra.Command, client *control.Client, args []string) error {
 		showStep("Saving " + args[0])
 		url, err := client.Savepoint(cmd.Context(), args[0], timeout)

@@ -24,11 +24,7 @@ The rates and the latencies cover the last 5 to 10 seconds.
 The exit status is 0 whatever the health, unless you give --check.`,
 	}, func(cmd *cobra.Command, client *control.Client, args []string) error {
 		st, err := client.Status(cmd.Context(), args[0])
-		if err != nil {
-			return err
-		}
-		status := view.NewStatus(st)
-		if err := c.print(cmd, status, status.Table()); err != nil || !check {
+		if err := c.printView(cmd, view.NewStatus(st), err); err != nil || !check {
 			return err
 		}
 		return checkHealth(st)
@@ -45,11 +41,7 @@ func (c *cli) list() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, _ []string) error {
 			topologies, err := client.List(cmd.Context())
-			if err != nil {
-				return err
-			}
-			list := view.NewList(topologies)
-			if err := c.print(cmd, list, list.Table()); err != nil || !check {
+			if err := c.printView(cmd, view.NewList(topologies), err); err != nil || !check {
 				return err
 			}
 			return checkHealth(topologies...)

@@ -39,12 +39,8 @@ folder that holds only the --file files.`,
 			}
 			return nil
 		},
-		PreRunE: func(*cobra.Command, []string) error {
-			if spec.Timeout == 0 {
-				return errors.New("--timeout must be more than 0: the program needs time to report its graph")
-			}
-			return nil
-		},
+		PreRunE: cmdline.RefuseIf(func() bool { return spec.Timeout == 0 },
+			"--timeout must be more than 0: the program needs time to report its graph"),
 		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
 			// A build can take minutes, so check the flags and the connection to nimbus first.
 			if req.GetName() != "" {
@@ -72,10 +68,7 @@ folder that holds only the --file files.`,
 			req.Graph, req.Program = b.Graph, b.Program
 			if req.GetDryRun() {
 				plan, err := client.PlanSubmission(cmd.Context(), req)
-				if err != nil {
-					return err
-				}
-				return c.print(cmd, plan, plan.Table())
+				return c.printView(cmd, plan, err)
 			}
 			result, err := client.Submit(cmd.Context(), req, control.Upload{Blobs: b.Blobs, Progress: progressBar}, spec.Timeout)
 			if err != nil {

@@ -23,7 +23,7 @@ When it stops, its workers keep running. Started again on the same --dir, it ado
 			cfg.Logger, cfg.Certs = c.logger(cmd), c.certs
 			started := notifySystemd()
 			cfg.Ready = func(host string) {
-				c.ready(cmd, map[string]string{"host": host}, "host "+host)
+				c.ready(cmd, map[string]string{"host": host}, "host "+host, "")
 				warnOfOpenEtcd(cfg.Logger, cfg.Etcd, cfg.Certs)
 				started()
 			}

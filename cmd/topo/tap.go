@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/topo/topo/internal/cli/cmdline"
 	"github.com/topo/topo/internal/cli/output"
 	"github.com/topo/topo/internal/cluster/control"
 	"github.com/topo/topo/internal/observe/inspect"
@@ -45,14 +46,10 @@ STREAM is a component, or COMPONENT/STREAM if the component has several streams.
 tuples that come faster than --rate, or faster than the output is read, are skipped.`,
 		Example: `  topo tap wordcount split
   topo tap wordcount split --rate 100 -n 1000 | jq .value`,
-		Args:              nameAnd("a stream: a component, or COMPONENT/STREAM"),
+		Args:              takes(2, "the name of a topology, and then a stream: a component, or COMPONENT/STREAM"),
 		ValidArgsFunction: c.completeSecond(inspect.Streams),
-		PreRunE: func(*cobra.Command, []string) error {
-			if req.GetRate() == 0 || req.GetRate() > inspect.MaxRate {
-				return fmt.Errorf("--rate must be from 1 to %d", inspect.MaxRate)
-			}
-			return nil
-		},
+		PreRunE: cmdline.RefuseIf(func() bool { return req.GetRate() == 0 || req.GetRate() > inspect.MaxRate },
+			fmt.Sprintf("--rate must be from 1 to %d", inspect.MaxRate)),
 		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
 			req.Name, req.Stream = args[0], args[1]
 			printed, enough := uint(0), errors.New("enough")

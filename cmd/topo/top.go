@@ -13,6 +13,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/cli/cmdline"
 	"github.com/topo/topo/internal/cli/output"
 	"github.com/topo/topo/internal/cluster/control"
 	"github.com/topo/topo/internal/observe/view"
@@ -37,12 +39,7 @@ func (c *cli) top() *cobra.Command {
 On a terminal it fills the screen: t shows or hides the tasks, the arrows scroll, and q quits. With --frames, with
 -o json, or into a pipe, it prints one frame after another, and by default only one.`,
 		ValidArgsFunction: c.completeName,
-		PreRunE: func(*cobra.Command, []string) error {
-			if t.every < 100*time.Millisecond {
-				return errors.New("--every must be at least 100ms")
-			}
-			return nil
-		},
+		PreRunE:           cmdline.RefuseIf(func() bool { return t.every < 100*time.Millisecond }, "--every must be at least 100ms"),
 		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
 			t.client, t.names = client, args
 			frame, err := t.fetch(cmd.Context())
@@ -77,12 +74,10 @@ On a terminal it fills the screen: t shows or hides the tasks, the arrows scroll
 }
 
 func (t *topCommand) next(ctx context.Context) (view.Top, error) {
-	select {
-	case <-time.After(t.every):
-		return t.fetch(ctx)
-	case <-ctx.Done():
+	if !wait.Sleep(ctx, t.every) {
 		return nil, ctx.Err()
 	}
+	return t.fetch(ctx)
 }
 
 func (t *topCommand) fetch(ctx context.Context) (view.Top, error) {

@@ -41,9 +41,7 @@ cluster goes back to the old revision by itself, even if this command has been i
 			}
 			return c.completeName(cmd, args, typed)
 		},
-		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
-			return u.run(cmd, client, args[0])
-		}),
+		RunE: c.withClient(u.run),
 	}
 	hintAtUnknownFlag(cmd, "the topology's own arguments go after --, and `topo rebalance` changes its size")
 	u.addTo(cmd)
@@ -74,8 +72,8 @@ func (u *upgrade) parseArgs(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func (u *upgrade) run(cmd *cobra.Command, client *control.Client, name string) error {
-	ctx := cmd.Context()
+func (u *upgrade) run(cmd *cobra.Command, client *control.Client, args []string) error {
+	ctx, name := cmd.Context(), args[0]
 	h, current, err := client.UpgradeBase(ctx, name)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -44,12 +45,8 @@ func auditCommand() *cobra.Command {
 	flags.StringVar(&f.dataDir, "data-dir", "", "the `folder` above the topology's own on this host, in place of data_dir")
 	format := outputFlag(cmd, "table", "json")
 
-	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if !request.To.IsZero() && request.To.Before(request.From) {
-			return errors.New("--to is before --from: swap them")
-		}
-		return nil
-	}
+	cmd.PreRunE = cmdline.RefuseIf(func() bool { return !request.To.IsZero() && request.To.Before(request.From) },
+		"--to is before --from: swap them")
 	return withConfig(cmd, func(cfg *logs.Config, _ []string) error {
 		if err := f.complete(cmd.Context(), cfg, &request); err != nil {
 			return err
@@ -57,7 +54,10 @@ func auditCommand() *cobra.Command {
 		request.Progress = new(logs.AuditProgress)
 		stop := showProgress(func() string { return describeProgress(request.Progress) })
 		defer stop()
-		report := newAuditReport(format.IsJSON())
+		var report auditReport
+		if format.IsJSON() {
+			report.json = bufio.NewWriter(os.Stdout)
+		}
 		err := cfg.Audit(cmd.Context(), request, func(a logs.Account) error {
 			stop()
 			return report.add(a)

@@ -23,13 +23,6 @@ type auditReport struct {
 	gaps []string // not printed yet
 }
 
-func newAuditReport(asJSON bool) *auditReport {
-	if asJSON {
-		return &auditReport{json: bufio.NewWriter(os.Stdout)}
-	}
-	return &auditReport{}
-}
-
 // maxHeldGaps limits the gap lines that are buffered until the table ends. Beyond it, the table and its gaps are
 // printed and a new table begins.
 const maxHeldGaps = 10_000

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/topo/topo/internal/cli/cmdline"
 	"github.com/topo/topo/internal/cli/output"
 	"github.com/topo/topo/logs"
 	"github.com/topo/topo/spout/kafka"
@@ -32,12 +33,7 @@ func checkCommand(wire WireFunc) *cobra.Command {
 	cmd := &cobra.Command{Use: "check --config FILE", Short: "Validate the configuration, then try each connection"}
 	timeout := cmd.Flags().Duration("timeout", 20*time.Second, "how long to wait for the connections")
 	format := outputFlag(cmd, "table", "json")
-	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if *timeout <= 0 {
-			return errors.New("--timeout must be above zero")
-		}
-		return nil
-	}
+	cmd.PreRunE = cmdline.RefuseIf(func() bool { return *timeout <= 0 }, "--timeout must be above zero")
 	return withConfig(cmd, func(cfg *logs.Config, _ []string) error {
 		t, err := wire.build(name, cfg, (*logs.Source).Read)
 		if err != nil {

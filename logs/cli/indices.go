@@ -32,18 +32,17 @@ func indicesCommand() *cobra.Command {
 
 	list := withIndices("list", "List indices, with their periods, states and sizes", nil)
 
-	closing := withIndices("close", "Take indices out of the aliases, and close them",
-		func(ctx context.Context, sink *logs.Sink, index string) error { return sink.CloseIndex(ctx, index) })
+	closing := withIndices("close", "Take indices out of the aliases, and close them", (*logs.Sink).CloseIndex)
 
 	keep := 7 * 24 * time.Hour
 	opening := withIndices("open", "Open indices, and put them back in the aliases",
-		func(ctx context.Context, sink *logs.Sink, index string) error {
+		func(sink *logs.Sink, ctx context.Context, index string) error {
 			return sink.OpenIndex(ctx, index, time.Now().Add(keep))
 		})
 	opening.Flags().Func("for", "how long close_after leaves them open, as an `age` (default 7d)", cmdline.Age(&keep))
 
 	adopting := withIndices("adopt", "Make this sink the owner of indices, so that only its close_after and delete_after apply to them",
-		func(ctx context.Context, sink *logs.Sink, index string) error { return sink.AdoptIndex(ctx, index) })
+		(*logs.Sink).AdoptIndex)
 
 	cmd.AddCommand(list, closing, opening, adopting)
 	return cmd
@@ -66,7 +65,12 @@ func (f indexFilter) apply(ctx context.Context, sink *logs.Sink) ([]logs.Index, 
 			return nil, fmt.Errorf("the sink %q has no index %.300q: see '%s indices list'", sink.Name(), index, name)
 		}
 	}
-	systems, err := f.resolveSystems(ctx, sink)
+	reader, err := sink.Open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Close()
+	systems, err := f.systems.resolve(ctx, reader)
 	if err != nil {
 		return nil, err
 	}
@@ -81,17 +85,8 @@ func (f indexFilter) apply(ctx context.Context, sink *logs.Sink) ([]logs.Index, 
 	}), nil
 }
 
-func (f indexFilter) resolveSystems(ctx context.Context, sink *logs.Sink) ([]string, error) {
-	reader, err := sink.Open(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer reader.Close()
-	return f.systems.resolve(ctx, reader)
-}
-
 // withIndices returns a command that applies change, unless it is nil, to the selected indices, and then lists them.
-func withIndices(verb, short string, change func(context.Context, *logs.Sink, string) error) *cobra.Command {
+func withIndices(verb, short string, change func(*logs.Sink, context.Context, string) error) *cobra.Command {
 	cmd := &cobra.Command{Use: verb + " --config FILE [INDEX...]", Short: short, Args: cobra.ArbitraryArgs}
 	var filter indexFilter
 	flags := cmd.Flags()
@@ -122,7 +117,7 @@ func withIndices(verb, short string, change func(context.Context, *logs.Sink, st
 		var failures error
 		if change != nil {
 			for _, ix := range indices {
-				err := change(cmd.Context(), sink, ix.Name)
+				err := change(sink, cmd.Context(), ix.Name)
 				if errors.Is(err, logs.ErrNotOwner) && len(filter.names) == 0 {
 					report("warning", fmt.Errorf("did not %w", err))
 				} else {

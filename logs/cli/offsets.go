@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topo/topo/internal/cli/cmdline"
-	"github.com/topo/topo/internal/cli/output"
 	"github.com/topo/topo/logs"
 	"github.com/topo/topo/spout/kafka"
 )
@@ -63,7 +62,7 @@ func showOffsetsCommand() *cobra.Command {
 			row := []any{p.Topic, p.Partition, known(p.Committed), p.Earliest, p.Latest, lag(p, p.Committed), lost(p)}
 			rows = append(rows, row[:len(columns)])
 		}
-		if err := printOffsets(format, rows, columns...); err != nil {
+		if err := printRows(format, rows, columns...); err != nil {
 			return err
 		}
 		for _, gap := range gaps(positions) {
@@ -93,12 +92,8 @@ func setOffsetsCommand() *cobra.Command {
 	storm := flags.StringArray("storm", nil, "a `file` of the JSON that storm-kafka left in ZooKeeper; --offset overrides it")
 	flags.BoolVar(&seek.DryRun, "dry-run", false, "check and print the move, and change nothing")
 	format := outputFlag(cmd, "table", "json")
-	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if flags.Changed("to") == (len(typed)+len(*storm) > 0) {
-			return errors.New("give either --to, or offsets with --offset and --storm")
-		}
-		return nil
-	}
+	cmd.PreRunE = cmdline.RefuseIf(func() bool { return flags.Changed("to") == (len(typed)+len(*storm) > 0) },
+		"give either --to, or offsets with --offset and --storm")
 
 	return withKafka(cmd, func(cfg kafka.Config) (err error) {
 		if seek.Offsets, err = gatherOffsets(cfg, typed, *storm); err != nil {
@@ -120,7 +115,7 @@ func setOffsetsCommand() *cobra.Command {
 			from := known(m.Committed)
 			rows = append(rows, []any{m.Topic, m.Partition, from, m.To, m.Earliest, m.Latest, lag(m.GroupOffset, m.To)})
 		}
-		if err := printOffsets(format, rows, "topic", "partition", "from", "to", "earliest", "latest", "lag"); err != nil {
+		if err := printRows(format, rows, "topic", "partition", "from", "to", "earliest", "latest", "lag"); err != nil {
 			return err
 		}
 		if seek.DryRun {
@@ -242,27 +237,4 @@ func gaps(positions []kafka.GroupOffset) (all []string) {
 		}
 	}
 	return all
-}
-
-// printOffsets prints a table, where nil is a dash, or a JSON array of objects.
-func printOffsets(format *cmdline.Format, rows [][]any, columns ...string) error {
-	if format.IsJSON() {
-		objects := make([]map[string]any, len(rows))
-		for i, row := range rows {
-			objects[i] = map[string]any{}
-			for j, column := range columns {
-				objects[i][column] = row[j]
-			}
-		}
-		return output.JSONLine(os.Stdout, objects)
-	}
-	var header []any
-	for _, column := range columns {
-		header = append(header, strings.ToUpper(column))
-	}
-	out := output.NewTable(os.Stdout, header...)
-	for _, row := range rows {
-		out.Row(row...)
-	}
-	return out.Flush()
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"bufio"
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"iter"
@@ -70,7 +69,10 @@ func queryCommand() *cobra.Command {
 		var found int64
 		switch {
 		case *count:
-			found, err = printCount(ctx, reader, q)
+			found, err = reader.Count(ctx, q)
+			if err == nil {
+				_, err = fmt.Println(found)
+			}
 		case *format == "table":
 			found, err = printTable(reader.Records(ctx, q))
 		default:
@@ -88,14 +90,6 @@ func queryCommand() *cobra.Command {
 		}
 		return explainEmpty(ctx, reader, q)
 	})
-}
-
-func printCount(ctx context.Context, reader *logs.Reader, q logs.Query) (int64, error) {
-	n, err := reader.Count(ctx, q)
-	if err == nil {
-		_, err = fmt.Println(n)
-	}
-	return n, err
 }
 
 // asPartial gives a reader's error the exit status of an incomplete answer, if the reader has answered in spite of it.
@@ -118,23 +112,12 @@ func tablesCommand() *cobra.Command {
 		if _, answered := errors.AsType[cmdline.ExitError](err); err != nil && !answered {
 			return err
 		}
-		return cmp.Or(printTables(tables, format.IsJSON()), err)
-	})
-}
-
-func printTables(tables []logs.Table, asJSON bool) error {
-	if asJSON {
-		list := []map[string]any{}
+		var rows [][]any
 		for _, t := range tables {
-			list = append(list, map[string]any{"table": t.Name, "system": t.System, "rows": t.Rows})
+			rows = append(rows, []any{t.Name, t.System, t.Rows})
 		}
-		return output.JSONLine(os.Stdout, list)
-	}
-	out := output.NewTable(os.Stdout, "TABLE", "SYSTEM", "ROWS")
-	for _, t := range tables {
-		out.Row(t.Name, t.System, t.Rows)
-	}
-	return out.Flush()
+		return cmp.Or(printRows(format, rows, "table", "system", "rows"), err)
+	})
 }
 
 // withReader is withConfig for a command that reads the sink that --sink names.

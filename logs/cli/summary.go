@@ -44,12 +44,8 @@ func printSummary(cfg *logs.Config, t *topology.Topology, name, replay string, f
 	if err != nil {
 		return err
 	}
-	return summarise(cfg, t, filepath.Join(dir, name), replay).write(format)
-}
-
-func summarise(cfg *logs.Config, t *topology.Topology, folder, replay string) *summary {
 	s := &summary{
-		DeadLetters: filepath.Join(folder, "dead-letters"), verb: "read",
+		DeadLetters: filepath.Join(dir, name, "dead-letters"), verb: "read",
 		StoredBy: map[string]uint64{}, DeadLetteredBy: map[string]uint64{}, reasons: map[string]string{},
 	}
 	s.LostRecords, s.LostBytes = counted(t, lostRecords), counted(t, lostBytes)
@@ -85,7 +81,7 @@ func summarise(cfg *logs.Config, t *topology.Topology, folder, replay string) *s
 			s.reasons[component] = task.GetLastError()
 		}
 	}
-	return s
+	return s.write(format)
 }
 
 // The names of the loss counters of the Kafka spout and the files spout.

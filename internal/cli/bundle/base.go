@@ -36,9 +36,6 @@ func (b *Bundle) inherit(ctx context.Context, spec Spec) (err error) {
 		return fmt.Errorf("its binary is for %s, and has to be run here, on %s, to give its graph: "+
 			"upgrade it from such a machine", base.GetPlatform(), program.Platform)
 	}
-	if spec.Args == nil {
-		p.Args = base.GetArgs()
-	}
 	if p.Env, err = mergeEnv(base.GetEnv(), p.GetEnv(), spec.Base.UnsetEnv); err != nil {
 		return err
 	}
@@ -47,6 +44,7 @@ func (b *Bundle) inherit(ctx context.Context, spec Spec) (err error) {
 		return err
 	}
 	if spec.Args == nil {
+		p.Args = base.GetArgs()
 		if err := checkNotMisplaced(base.GetFiles(), kept, p.GetFiles()); err != nil {
 			return err
 		}
@@ -122,10 +120,9 @@ func checkNotMisplaced(old, kept, given []*topov1.File) error {
 	return nil
 }
 
-func paths(files []*topov1.File) []string {
-	list := make([]string, len(files))
-	for i, f := range files {
-		list[i] = f.GetPath()
+func paths(files []*topov1.File) (list []string) {
+	for _, f := range files {
+		list = append(list, f.GetPath())
 	}
 	return list
 }

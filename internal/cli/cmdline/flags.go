@@ -85,3 +85,13 @@ func (v *singleValue) Set(s string) error {
 	v.given = &s
 	return v.Value.Set(s)
 }
+
+// RefuseIf returns a PreRunE that fails with the message if wrong reports a mistake in the flags.
+func RefuseIf(wrong func() bool, message string) func(*cobra.Command, []string) error {
+	return func(*cobra.Command, []string) error {
+		if wrong() {
+			return errors.New(message)
+		}
+		return nil
+	}
+}

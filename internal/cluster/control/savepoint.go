@@ -17,8 +17,7 @@ func (c *Client) Savepoint(ctx context.Context, name string, timeout time.Durati
 	defer cancel()
 	resp, err := c.api.Savepoint(call, &topov1.SavepointRequest{Name: name})
 	if status.Code(err) == codes.DeadlineExceeded {
-		st, _ := c.Status(ctx, name) // the status only adds detail to the error
-		return "", fmt.Errorf("%s has taken no savepoint within the --timeout of %v%s", name, timeout, problemLines(st))
+		return "", fmt.Errorf("%s has taken no savepoint within the --timeout of %v%s", name, timeout, c.ProblemLines(ctx, name))
 	}
 	return resp.GetUrl(), c.explain(err)
 }

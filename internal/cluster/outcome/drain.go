@@ -1,6 +1,7 @@
 package outcome
 
 import (
+	"cmp"
 	"fmt"
 
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -22,10 +23,7 @@ func sumDrain(ends []*topov1.WorkerEnd) drain {
 		d.unacked += w.GetUnacked()
 		d.lost += w.GetLost()
 		d.exact, d.cannotReplay = d.exact && w.GetExact(), d.cannotReplay || w.GetCannotReplay()
-		detail := w.GetDetail()
-		if detail == "" {
-			detail = fmt.Sprintf("it left %d unacked", w.GetUnacked())
-		}
+		detail := cmp.Or(w.GetDetail(), fmt.Sprintf("it left %d unacked", w.GetUnacked()))
 		if w.GetHost() != "" { // an entry without a host stands for several workers
 			detail = fmt.Sprintf("worker %d on %s: %s", w.GetIndex(), w.GetHost(), detail)
 		}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/topo/topo/internal/observe/metrics"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -35,10 +37,7 @@ func (e *analysis) checkLateValues(c *component) {
 	}
 	places := listCounts(labelledCount{deadLettered, "dead-lettered"}, labelledCount{dropped, "dropped"},
 		labelledCount{late - min(deadLettered+dropped, late), "sent on its stream of late values"})
-	values, when := "values", "just now"
-	if late == 1 {
-		values = "value"
-	}
+	values, when := english.PluralWord(int(late), "value", ""), "just now"
 	if since >= 1 {
 		when = Seconds(since) + " ago"
 	}

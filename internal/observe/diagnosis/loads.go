@@ -7,17 +7,15 @@ import (
 
 // loads returns an entry for every component, even one that has not reported, so that the charts do not drop it.
 func (e *analysis) loads() (loads []*topov1.ComponentLoad) {
-	byName := map[string]*topov1.ComponentLoad{}
 	for _, spec := range e.status.GetGraph().GetComponents() {
-		l := &topov1.ComponentLoad{Name: spec.GetName(), Tasks: map[uint32]*topov1.Load{}}
-		byName[l.GetName()], loads = l, append(loads, l)
-	}
-	for _, c := range e.components {
-		l := byName[c.GetName()]
-		l.Load, l.EventTime = c.load, c.eventTime
+		c, l := e.byName[spec.GetName()], &topov1.ComponentLoad{Name: spec.GetName(), Tasks: map[uint32]*topov1.Load{}}
 		for _, t := range c.tasks {
 			l.Tasks[t.GetIndex()] = t.load
 		}
+		if len(c.tasks) > 0 {
+			l.Load, l.EventTime = c.load, c.eventTime
+		}
+		loads = append(loads, l)
 	}
 	return loads
 }

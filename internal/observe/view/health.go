@@ -78,11 +78,6 @@ type Acknowledged struct {
 	Findings Diagnosis `json:"findings"`
 }
 
-// NewAcknowledged returns the view of the findings.
-func NewAcknowledged(name string, findings []*topov1.Finding) Acknowledged {
-	return Acknowledged{name, NewDiagnosis(findings)}
-}
-
 // Table returns the findings for a terminal.
 func (a Acknowledged) Table() string {
 	if len(a.Findings) == 0 {

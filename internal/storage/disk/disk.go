@@ -66,7 +66,7 @@ func CheckRoom(dir string, need int64) error {
 	return err
 }
 
-// IsFull reports whether err was caused by a full disk or a exhausted quota.
+// IsFull reports whether err was caused by a full disk or an exhausted quota.
 func IsFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
 
 // TakesNoWrites reports whether err was caused by a disk that is full or read-only.

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -125,9 +126,7 @@ func (m *Monitor) check(write, recovering bool) Status {
 			continue
 		}
 		found.Room[dir] = space.Room()
-		if found.Problem == "" {
-			found.Problem = shortage(dir, space, recovering)
-		}
+		found.Problem = cmp.Or(found.Problem, shortage(dir, space, recovering))
 		if err == nil && write && found.Problem == "" {
 			err = m.write(dir, !synced[space.Bytes]) // sync each disk once; equal sizes are taken to mean the same disk
 			synced[space.Bytes] = true

@@ -32,23 +32,18 @@ const (
 // role is a role to assume through STS.
 type role struct{ arn, session, externalID, region string }
 
-// sts returns the service's URL, and the region to sign for.
-func (p Process) sts(r role) (endpoint, region string) {
-	region = cmp.Or(p.getenv("AWS_REGION"), p.getenv("AWS_DEFAULT_REGION"), r.region, "us-east-1")
-	endpoint = "https://sts." + region + ".amazonaws.com"
-	if strings.HasPrefix(region, "cn-") {
-		endpoint += ".cn"
-	}
-	return cmp.Or(p.getenv("AWS_ENDPOINT_URL_STS"), p.getenv("AWS_ENDPOINT_URL"), endpoint), region
-}
-
 // callSTS asks STS for a role's credentials. form has the Action and its own parameters. The request is signed with
 // signer, unless that is anonymous.
 func (p Process) callSTS(ctx context.Context, r role, form url.Values, signer sigv4.Credentials) (sigv4.Credentials, error) {
 	form.Set("Version", "2011-06-15")
 	form.Set("RoleArn", r.arn)
 	form.Set("RoleSessionName", cmp.Or(r.session, "topo"))
-	endpoint, region := p.sts(r)
+	region := cmp.Or(p.getenv("AWS_REGION"), p.getenv("AWS_DEFAULT_REGION"), r.region, "us-east-1")
+	endpoint := "https://sts." + region + ".amazonaws.com"
+	if strings.HasPrefix(region, "cn-") {
+		endpoint += ".cn"
+	}
+	endpoint = cmp.Or(p.getenv("AWS_ENDPOINT_URL_STS"), p.getenv("AWS_ENDPOINT_URL"), endpoint)
 	request := form.Encode()
 	body, err := call(ctx, newClient(serviceTimeout, http.ProxyFromEnvironment), http.MethodPost, endpoint, request, func(req *http.Request) {
 		req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
