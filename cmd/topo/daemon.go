@@ -1,29 +1,42 @@
 package main
 
-// This file holds what the daemons share: the commands dev, nimbus and supervisor.
-
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
+	systemd "github.com/coreos/go-systemd/v22/daemon"
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/topo/topo/internal/base/name"
 	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/cli/cmdline"
 	"github.com/topo/topo/internal/cli/output"
+	"github.com/topo/topo/internal/cluster/depot"
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/scheduler"
 	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/nimbus"
+	"github.com/topo/topo/supervisor"
 )
 
+// This file holds the commands nimbus and supervisor, and what they share with the command dev.
+
 const (
-	insecureUsage  = "allow connections without TLS to and from other machines"
-	healthUsage    = "the `address` at which to serve /healthz and /readyz"
-	metricsUsage   = "the `address` at which to serve /metrics for Prometheus, such as 127.0.0.1:7690"
-	advertiseUsage = "the `host` by which others reach this one, if not that of --listen"
+	insecureUsage    = "allow connections without TLS to and from other machines"
+	healthUsage      = "the `address` at which to serve /healthz and /readyz"
+	metricsUsage     = "the `address` at which to serve /metrics for Prometheus, such as 127.0.0.1:7690"
+	advertiseUsage   = "the `host` by which others reach this one, if not that of --listen"
+	keepBlobsUsage   = "how long to keep a binary or a file that is no longer needed"
+	checkpointsUsage = "the `URL` of the store for topologies' state and dead letters: " +
+		"a folder that all hosts share, or s3://BUCKET/PREFIX"
 )
 
 func etcdFlags(cmd *cobra.Command, endpoints *[]string, prefix *string) {
@@ -103,4 +116,138 @@ func workerUsers(users map[string]string) func(string) error {
 		users[topology] = user
 		return nil
 	})
+}
+
+// etcdTimeout is how long `systemctl start` is kept waiting for a daemon that has not heard from etcd.
+const etcdTimeout = 15 * time.Second
+
+// notifySystemd returns the function that tells systemd that the daemon has started, if systemd started it.
+//
+// A bad flag or certificate ends the daemon before that call, and so makes `systemctl start` fail. An unavailable etcd
+// must not have that effect, because systemd would then stop the supervisor that is restarting this host's workers. So
+// systemd is notified after etcdTimeout in any case.
+func notifySystemd() (started func()) {
+	notify := func() { _, _ = systemd.SdNotify(false, systemd.SdNotifyReady) } // systemd itself reports a missing notification
+	time.AfterFunc(etcdTimeout, notify)
+	return notify
+}
+
+// workerEnvFlags adds the flags that say which variables workers get.
+func workerEnvFlags(flags *pflag.FlagSet, dir *string, files, pass *map[string][]string) {
+	*files, *pass = map[string][]string{}, map[string][]string{}
+	flags.StringVar(dir, "env-dir", "", "a `folder` in which TOPOLOGY.env has that topology's secrets, as NAME=VALUE lines")
+	flags.Func("env-file", "a `TOPOLOGY=FILE` with one topology's secrets, or a FILE with variables for all (repeatable)",
+		func(list string) error {
+			if _, err := os.Stat(list); err == nil { // a file's name may have a comma or an = too
+				(*files)[""] = append((*files)[""], list)
+				return nil
+			}
+			return addByTopology(*files, list)
+		})
+	flags.Func("pass-env", "a `TOPOLOGY=NAME` of a variable that a topology inherits, or a NAME for all; AWS_* is a pattern (repeatable)",
+		func(list string) error { return addByTopology(*pass, list) })
+}
+
+// addByTopology parses a comma-separated list of TOPOLOGY=VALUE and VALUE into values. A VALUE with no topology is for
+// all topologies, and is stored under "".
+func addByTopology(values map[string][]string, list string) error {
+	if list == "" {
+		return nil
+	}
+	for entry := range strings.SplitSeq(list, ",") {
+		topology, value, named := strings.Cut(entry, "=")
+		topology = strings.TrimSpace(topology)
+		if !named || name.Check("topology", topology) != nil {
+			topology, value = "", entry
+		}
+		if value = strings.TrimSpace(value); value == "" {
+			return errors.New("an entry is empty, or has nothing after its =")
+		}
+		values[topology] = append(values[topology], value)
+	}
+	return nil
+}
+
+func (c *cli) nimbusDaemon() *cobra.Command {
+	var cfg nimbus.Config
+	cmd := &cobra.Command{
+		Use:   "nimbus --dir FOLDER",
+		Short: "Run the scheduler and the control API",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg.Logger, cfg.Certs = c.logger(cmd), c.certs
+			started := notifySystemd()
+			cfg.Ready = func(at nimbus.Addresses) {
+				c.ready(cmd, map[string]string{"nimbus": at.API, "web": at.Web}, "listening at "+at.API, at.Web)
+				warnOfOpenEtcd(cfg.Logger, cfg.Etcd, cfg.Certs)
+				started()
+			}
+			return nameFlags(nimbus.Run(cmd.Context(), cfg))
+		},
+	}
+	etcdFlags(cmd, &cfg.Etcd, &cfg.EtcdPrefix)
+	allowUserFlag(cmd, &cfg.AllowUsers)
+	flags := cmd.Flags()
+	flags.StringVar(&cfg.Dir, "dir", "", "the `folder` for submitted binaries and files")
+	flags.DurationVar(&cfg.KeepBlobs, "keep-blobs", depot.DefaultKeep, keepBlobsUsage)
+	flags.StringVar(&cfg.Listen, "listen", endpoint.DefaultNimbus, "the API's `address`; port 0 takes a free one")
+	flags.StringVar(&cfg.Advertise, "advertise", "", advertiseUsage)
+	flags.StringVar(&cfg.Health, "health", "", healthUsage)
+	flags.StringVar(&cfg.Web, "web", "", "the `address` at which to serve the web page and the JSON API")
+	flags.StringVar(&cfg.WebCert, "web-cert", "", "a `file` with the certificate and key that the page shows to browsers")
+	flags.StringSliceVar(&cfg.WebHosts, "web-host", nil, "further `names` by which browsers reach the page")
+	flags.StringVar(&cfg.Metrics, "metrics", "", metricsUsage)
+	flags.BoolVar(&cfg.Insecure, "insecure", false, insecureUsage)
+	flags.DurationVar(&cfg.FailoverAfter, "failover-after", scheduler.DefaultFailoverAfter,
+		"how long a supervisor may be without its lease before its workers are moved")
+	cobra.CheckErr(cmd.MarkFlagRequired("dir"))
+	return cmd
+}
+
+func (c *cli) supervisorDaemon() *cobra.Command {
+	cfg := supervisor.Config{Labels: map[string]string{}, WorkerUsers: map[string]string{}}
+	cmd := &cobra.Command{
+		Use:   "supervisor --dir FOLDER",
+		Short: "Run this host's workers",
+		Long: `Run the workers that nimbus assigns to this host, and restart those that die.
+
+When it stops, its workers keep running. Started again on the same --dir, it adopts them.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg.Logger, cfg.Certs = c.logger(cmd), c.certs
+			started := notifySystemd()
+			cfg.Ready = func(host string) {
+				c.ready(cmd, map[string]string{"host": host}, "host "+host, "")
+				warnOfOpenEtcd(cfg.Logger, cfg.Etcd, cfg.Certs)
+				started()
+			}
+			return nameFlags(supervisor.Run(cmd.Context(), cfg))
+		},
+	}
+	etcdFlags(cmd, &cfg.Etcd, &cfg.EtcdPrefix)
+	allowUserFlag(cmd, &cfg.AllowUsers)
+	flags := cmd.Flags()
+	flags.StringVar(&cfg.Dir, "dir", "", "the `folder` for this host's identity, its workers' logs and their data")
+	flags.Func("label", "a `KEY=VALUE` label for this host (repeatable)", labels(cfg.Labels))
+	flags.Func("worker-user",
+		"the `USER` that workers run as, or TOPOLOGY=USER for one topology's (repeatable)", workerUsers(cfg.WorkerUsers))
+	flags.Float64Var(&cfg.Cores, "cores", 0, "the `cores` that tasks may claim here (default: the machine's)")
+	flags.Func("memory", "the `size` that tasks may claim here, such as 8GiB (default: the machine's)",
+		func(size string) (err error) {
+			if cfg.MemoryBytes, err = humanize.ParseBytes(size); err != nil {
+				return errors.New("write it as a size, such as 512MiB or 8GB")
+			}
+			return nil
+		})
+	workerEnvFlags(flags, &cfg.EnvDir, &cfg.EnvFiles, &cfg.PassEnv)
+	flags.StringVar(&cfg.Checkpoints, "checkpoints", "", checkpointsUsage)
+	flags.DurationVar(&cfg.KeepBlobs, "keep-blobs", depot.DefaultKeep, keepBlobsUsage)
+	flags.DurationVar(&cfg.KeepLogs, "keep-logs", depot.DefaultKeepLogs, "how long to keep the log of a worker that has gone")
+	flags.StringVar(&cfg.Listen, "listen", "127.0.0.1:0", "the `address` for nimbus; workers listen on the same host")
+	flags.StringVar(&cfg.Advertise, "advertise", "", advertiseUsage)
+	flags.StringVar(&cfg.Health, "health", "", healthUsage)
+	flags.BoolVar(&cfg.Insecure, "insecure", false, insecureUsage)
+	flags.BoolVar(&cfg.Drain, "drain", false, "drain the workers on stopping, for when the whole cluster stops together")
+	cobra.CheckErr(cmd.MarkFlagRequired("dir"))
+	return cmd
 }

@@ -80,3 +80,40 @@ func checkHealth(topologies ...*topov1.TopologyStatus) error {
 	}
 	return nil
 }
+
+func (c *cli) history() *cobra.Command {
+	return c.onTopology(&cobra.Command{
+		Use:   "history NAME",
+		Short: "Show a topology's revisions, and how each upgrade went",
+	}, func(cmd *cobra.Command, client *control.Client, args []string) error {
+		h, err := client.History(cmd.Context(), args[0])
+		return c.printView(cmd, view.NewHistory(h.History), err)
+	})
+}
+
+func (c *cli) acknowledge() *cobra.Command {
+	return c.onTopology(&cobra.Command{
+		Use:   "acknowledge NAME",
+		Short: "Clear the findings of lost data, an undone upgrade and a failed rebalance",
+		Long: `Clear the findings that remain until an operator has seen them: lost data, an undone upgrade, and a rebalance or
+another switch that failed. It prints the findings that it has cleared. A later loss or failure is a new finding.`,
+	}, func(cmd *cobra.Command, client *control.Client, args []string) error {
+		findings, err := client.Acknowledge(cmd.Context(), args[0])
+		return c.printView(cmd, view.Acknowledged{Name: args[0], Findings: view.NewDiagnosis(findings)}, err)
+	})
+}
+
+func (c *cli) graph() *cobra.Command {
+	return c.onTopology(&cobra.Command{
+		Use:     "graph NAME",
+		Short:   "Print a topology's graph in Graphviz's DOT",
+		Example: "  topo graph wordcount | dot -Tsvg >wordcount.svg",
+	}, func(cmd *cobra.Command, client *control.Client, args []string) error {
+		st, err := client.Status(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		graph := view.NewGraph(st)
+		return c.print(cmd, graph, graph.DOT())
+	})
+}

@@ -3,11 +3,14 @@ package main
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/cli/bundle"
+	"github.com/topo/topo/internal/cli/cmdline"
 	"github.com/topo/topo/internal/cluster/control"
 	"github.com/topo/topo/internal/cluster/release"
 	"github.com/topo/topo/internal/observe/view"
@@ -108,4 +111,91 @@ func (u *upgrade) run(cmd *cobra.Command, client *control.Client, args []string)
 		view.StateCheck
 	}{resp.GetRevision(), resp.GetChanges(), append([]string{}, resp.GetNotes()...), view.NewStateCheck(resp)}
 	return u.print(cmd, plan, printable.Line(text)+"\n"+view.Notes(plan.Notes)+plan.Lines())
+}
+
+func (c *cli) rollback() *cobra.Command {
+	t := &trial{cli: c}
+	var to uint64
+	var forget []string
+	cmd := c.onTopology(&cobra.Command{
+		Use:   "rollback NAME",
+		Short: "Call off an upgrade, or go back to an earlier revision",
+		Long: `Call off the upgrade that is on trial, or else go back to the revision before the current one.
+
+Going back is an upgrade to a copy of that revision, with a new number and a trial of its own.`,
+	}, func(cmd *cobra.Command, client *control.Client, args []string) error {
+		h, err := client.History(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		resp, err := client.Rollback(cmd.Context(), args[0], h, to, t.terms(), forget...)
+		if err != nil {
+			return err
+		}
+		return t.follow(cmd, client, args[0], h, resp)
+	})
+	t.addTo(cmd)
+	cmd.Flags().Func("revision", "the `revision` to go back to, as topo history shows it",
+		cmdline.Uint(&to, "give the number of a revision, as `topo history` shows it"))
+	cmd.Flags().StringArrayVar(&forget, "forget", nil,
+		"the `name` of a state or a field that going back may drop, as for topology.Forget (repeatable)")
+	return cmd
+}
+
+// trial holds the flags that upgrade and rollback share, since both put a revision on trial.
+type trial struct {
+	*cli
+	watch, timeout time.Duration
+	maxFailures    float64
+	detach         bool
+}
+
+func (t *trial) addTo(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	cmdline.DurationVar(flags, &t.watch, "watch", release.DefaultWatch, "how long the new revision must be healthy without a break")
+	cmdline.DurationVar(flags, &t.timeout, "timeout", release.DefaultTimeout,
+		"how long the new revision may take to stage, and then how long it may be unhealthy in all or make no progress")
+	flags.Float64Var(&t.maxFailures, "max-failures", release.DefaultMaxFailures,
+		"the `share` of its inputs that a component may fail or dead-letter, beyond its earlier share; 1 allows any")
+	flags.BoolVar(&t.detach, "detach", false, "return as soon as the request is stored")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		_, err := release.CompleteTerms(t.terms())
+		return err
+	}
+}
+
+func (t *trial) terms() *topov1.TrialTerms {
+	return &topov1.TrialTerms{
+		Watch: durationpb.New(t.watch), Timeout: durationpb.New(t.timeout), MaxFailures: new(t.maxFailures),
+	}
+}
+
+// trialResult is what an upgrade or a rollback prints as JSON.
+type trialResult struct {
+	view.Revision
+	view.StateCheck
+	Notes   []string      `json:"notes"`
+	Resumed *view.Resumed `json:"resumed,omitempty"`
+}
+
+// follow waits for the outcome of an upgrade or a rollback that nimbus has accepted, and prints it. before is the
+// topology's history before that call.
+func (t *trial) follow(cmd *cobra.Command, client *control.Client, name string, before release.History,
+	resp *topov1.UpgradeResponse,
+) error {
+	end, err := client.AwaitTrial(cmd.Context(), control.Trial{
+		Name: name, Before: before, Response: resp, Timeout: t.timeout, Detach: t.detach, Progress: showStep,
+	})
+	if err != nil {
+		return err
+	}
+	result := trialResult{Revision: view.NewRevision(end.History.History, end.Revision), StateCheck: view.NewStateCheck(resp), Notes: end.Notes}
+	if end.Failure != nil {
+		return t.fail(cmd, result, end.Failure)
+	}
+	// Name the checkpoint, because after a revision without state or a trial that was called off it may be a very old one.
+	if c := view.NewStatus(end.Status).Checkpoints; c != nil {
+		result.Resumed = c.Resumed
+	}
+	return t.print(cmd, result, printable.Line(end.Summary)+"\n"+view.Notes(result.Notes)+result.Resumed.CheckpointLine()+result.Lines())
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/cluster/outcome"
+	"github.com/topo/topo/internal/deadletter/admin"
 	"github.com/topo/topo/internal/observe/view"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
@@ -242,4 +243,36 @@ func explain(err error, addr string, creds *pki.Credentials) error {
 	default:
 		return errors.New(s.Message())
 	}
+}
+
+// Savepoint makes a topology take a savepoint, and returns its URL.
+func (c *Client) Savepoint(ctx context.Context, name string, timeout time.Duration) (string, error) {
+	call, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	resp, err := c.api.Savepoint(call, &topov1.SavepointRequest{Name: name})
+	if status.Code(err) == codes.DeadlineExceeded {
+		return "", fmt.Errorf("%s has taken no savepoint within the --timeout of %v%s", name, timeout, c.ProblemLines(ctx, name))
+	}
+	return resp.GetUrl(), c.explain(err)
+}
+
+// Letters returns the dead letters of the whole cluster.
+func (c *Client) Letters() admin.Store { return admin.Remote(c.conn, c.explain) }
+
+// Idle returns the check by which a replay learns that the topology's workers are not taking dead letters at present.
+func (c *Client) Idle(name string) admin.Idle {
+	return func(ctx context.Context) (string, error) {
+		st, err := c.Status(ctx, name)
+		if err != nil && !isNotFound(err) {
+			return "", err
+		}
+		return admin.IdleIn(name, st), nil
+	}
+}
+
+// ProblemLines lists a topology's problems for the end of an error message, each after a line break. The result is
+// empty if the status cannot be fetched.
+func (c *Client) ProblemLines(ctx context.Context, name string) string {
+	st, _ := c.Status(ctx, name)
+	return problemLines(st)
 }

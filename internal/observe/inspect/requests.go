@@ -6,10 +6,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topo/topo/internal/base/name"
@@ -145,4 +148,28 @@ func settleDuration(subject string, d *durationpb.Duration, usual, limit time.Du
 // Selects reports whether a request's list of workers includes the index. An empty list means all workers.
 func Selects(workers []uint32, index uint32) bool {
 	return len(workers) == 0 || slices.Contains(workers, index)
+}
+
+// OneAtATime makes a stream's Send safe for concurrent use.
+func OneAtATime[T any](send func(T) error) func(T) error {
+	var mu sync.Mutex
+	return func(part T) error {
+		mu.Lock()
+		defer mu.Unlock()
+		return send(part)
+	}
+}
+
+// Each takes the results of opening a stream, and calls take for every message. It returns the first error other than
+// io.EOF.
+func Each[T any](stream grpc.ServerStreamingClient[T], err error, take func(*T) error) error {
+	for err == nil {
+		var part *T
+		if part, err = stream.Recv(); errors.Is(err, io.EOF) {
+			return nil
+		} else if err == nil {
+			err = take(part)
+		}
+	}
+	return err
 }
