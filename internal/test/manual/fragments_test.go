@@ -11,7 +11,6 @@ import (
 	"github.com/topo/topo/bolt/elastic"
 	"github.com/topo/topo/bolt/hbase"
 	"github.com/topo/topo/bolt/kafka"
-	"github.com/topo/topo/bolt/window"
 	"github.com/topo/topo/logs"
 	"github.com/topo/topo/nimbus"
 	"github.com/topo/topo/nimbus/client"
@@ -33,19 +32,6 @@ var (
 	orders topology.Stream[Order]
 )
 
-var counts = topology.NewState[string, int]("counts")
-
-func count(c *topology.Context, word string) error {
-	*counts.Update(c, word)++
-	return nil
-}
-
-func Example_state() {
-	var words topology.Stream[string]
-	itself := func(word string) string { return word }
-	topology.AddBolt(t, "count", topology.Fields(words, itself), bolt.Sink(count), topology.Keep(counts))
-}
-
 func Example_convert() {
 	type Balance struct{ Sum float64 }
 
@@ -53,32 +39,6 @@ func Example_convert() {
 		return Balance{Sum: float64(old.Total)}
 	}))
 	_ = t
-}
-
-func Example_windows() {
-	var (
-		source            topology.SpoutFactory[Click, topology.Position]
-		newStore          topology.BoltFactory[window.Result[string, int64], topology.None]
-		userOf, clickUser func(Click) string
-		timeOf, clickTime func(Click) time.Time
-		orderUser         func(Order) string
-		orderTime         func(Order) time.Time
-	)
-	clicks := topology.AddSpout(t, "clicks", source, topology.Watermarks(timeOf, 5*time.Second))
-	byUser := window.Timed(clicks, userOf, timeOf)
-	counts := window.Count(t, "counts", byUser, window.Sliding(time.Hour, time.Minute), topology.Tasks(4))
-	topology.AddBolt(t, "store", counts.Results.Shuffle(), newStore) // gets window.Result{Key, Start, End, Value}
-
-	type mean struct{ Sum, N float64 } // exported fields, as for any state
-
-	average := window.Fold(
-		func(m *mean, r Reading) { m.Sum += r.Value; m.N++ },
-		func(m, later *mean) { m.Sum += later.Sum; m.N += later.N },
-		func(m *mean) float64 { return m.Sum / m.N })
-
-	joined := window.Join(t, "join",
-		window.Timed(clicks, clickUser, clickTime), window.Timed(orders, orderUser, orderTime), window.Session(30*time.Minute))
-	_, _ = average, joined
 }
 
 func Example_deadLetters() {

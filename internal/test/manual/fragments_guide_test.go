@@ -1,0 +1,59 @@
+package manual_test
+
+// The Go fragments of docs/guide, with enough around each to compile. None of this is run.
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/bolt/window"
+	"github.com/topo/topo/spout/kafka"
+	"github.com/topo/topo/topology"
+)
+
+var newOrderStore topology.BoltFactory[Order, topology.None]
+
+func main() {
+	t := topology.New("orders")
+	source := kafka.Config{Brokers: "localhost:9092", Topics: []string{"orders"}, Group: "billing"}
+	records := topology.AddSpout(t, "kafka", kafka.Spout(source))
+	orders := topology.AddBolt(t, "parse", records.Shuffle(), bolt.Func(parseOrder), topology.Tasks(4))
+	byCustomer := topology.Fields(orders, func(o Order) string { return o.Customer })
+	topology.AddBolt(t, "store", byCustomer, newOrderStore, topology.Tasks(2))
+	topology.Main(t)
+}
+
+func parseOrder(c *topology.Context, r kafka.Record, out topology.Stream[Order]) error {
+	var o Order
+	if err := json.Unmarshal(r.Value, &o); err != nil {
+		return topology.Permanent(err) // a retry cannot help, so r becomes a dead letter
+	}
+	out.Emit(c, o)
+	return nil // acks r
+}
+
+var _ = main
+
+func Example_windows() {
+	var (
+		bySensor  window.Input[Reading, string]
+		clicks    topology.Stream[Click]
+		clickUser func(Click) string
+		clickTime func(Click) time.Time
+		orderUser func(Order) string
+		orderTime func(Order) time.Time
+	)
+	type mean struct{ Sum, N float64 } // exported fields, as for any state
+
+	average := window.Fold(
+		func(m *mean, r Reading) { m.Sum += r.Value; m.N++ },
+		func(m, later *mean) { m.Sum += later.Sum; m.N += later.N },
+		func(m *mean) float64 { return m.Sum / m.N })
+
+	hourly := window.Aggregate(t, "hourly", bySensor, window.Sliding(time.Hour, time.Minute), average, topology.Tasks(4))
+
+	joined := window.Join(t, "join",
+		window.Timed(clicks, clickUser, clickTime), window.Timed(orders, orderUser, orderTime), window.Session(30*time.Minute))
+	_, _ = hourly, joined
+}
