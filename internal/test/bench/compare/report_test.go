@@ -112,10 +112,10 @@ func workloadsIn(s section) []workload {
 
 // markdown has the tables of docs/reference/performance.md.
 func (all results) markdown() string {
-	rates := newTable("Throughput", "Workload", "System", "Records/s", "CPU for a record", "Peak MB", "Parallelism")
+	rates := newTable("Throughput", "Workload", "System", "Records/s", "CPU per record", "Peak MB", "Parallelism")
 	delays := newTable("Latency", "Rate", "System", "p50", "p90", "p99 (range)", "p99.9", "Parallelism")
-	idles := newTable("Idle and start", "System", "CPU, of a core", "Peak MB", "From start to the first tuple", "Parallelism")
-	sizes := newTable("Scaling", "Ten times the", "Size", "Records/s", "CPU for a record", "Peak MB")
+	idles := newTable("Idle cost and startup time", "System", "Idle CPU, of one core", "Peak MB", "Time to the first tuple", "Parallelism")
+	sizes := newTable("Scaling", "Dimension", "Size", "Records/s", "CPU per record", "Peak MB")
 	for _, w := range workloads() {
 		for _, s := range all.winners(w) {
 			system, choice := systemNames[s.System], all.choice(w, s)
@@ -167,7 +167,7 @@ func (all results) chart() []byte {
 		y += step
 	}
 	return fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" width="700" height="%d" font-family="sans-serif" font-size="12">
-<rect width="100%%" height="100%%" fill="#fff"/><text x="10" y="18">Records a second: medians, each workload to its own scale</text>
+<rect width="100%%" height="100%%" fill="#fff"/><text x="10" y="18">Records/s: medians, each workload to its own scale</text>
 %s</svg>
 `, y+10, &bars)
 }
@@ -191,7 +191,7 @@ func TestTheReportHasMediansRangesChoicesAndTargets(t *testing.T) {
 		"| Topo | 0.04% | 12 | 5 ms (5–5) | 1 |",
 		"| `kafka` | Rate | Flink | **1×** | 1.2×, **missed** |\n| | Rate | Storm | 8× | 6× |\n" +
 			"| | Peak MB | | **120** | under 100, **missed** |\n",
-		"| `elasticsearch` | Rate | limit | 95% | 90% |\n| | CPU for a record | | 8 µs | under 10 µs |\n",
+		"| `elasticsearch` | Rate | limit | 95% | 90% |\n| | CPU per record | | 8 µs | under 10 µs |\n",
 		"| Keys in `wordcount-state` | 100,000 | 222 k | 5.8 µs | 57 |",
 		"| `kafka` | Storm | 2 | 1 |",
 	} {

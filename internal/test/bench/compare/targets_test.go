@@ -40,7 +40,7 @@ var targets = []target{
 }
 
 var figureNames = map[figure]string{
-	perSecond: "Rate", cpuNanos: "CPU for a record", peakMB: "Peak MB", p99: "p99", idlePercent: "CPU", firstMillis: "Start",
+	perSecond: "Rate", cpuNanos: "CPU per record", peakMB: "Peak MB", p99: "p99", idlePercent: "CPU", firstMillis: "Start",
 }
 
 // targetsTable sets the ratios of the medians beside the targets.
