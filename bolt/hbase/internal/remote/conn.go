@@ -22,6 +22,11 @@ const (
 	// are waiting, so more would gain nothing.
 	maxCalls = 32
 
+	// maxFrame bounds a reply, so that another service's answer, such as "HTTP", is not taken for a length. The largest
+	// reply is a page of a scan that ends in one huge row, and a stock server returns no row over 1 GiB
+	// (hbase.table.max.rowsize).
+	maxFrame = 1<<30 + 16<<20
+
 	// The services that a connection can be opened for.
 	regionService, masterService = "ClientService", "MasterService"
 
@@ -196,6 +201,9 @@ func (c *conn) readResponses() error {
 		var size uint32
 		if err := binary.Read(c.socket, binary.BigEndian, &size); err != nil {
 			return err
+		}
+		if size > maxFrame {
+			return fmt.Errorf("its reply claims %d bytes, which is more than HBase sends: another service may have that port", size)
 		}
 		frame := make([]byte, size) // never reused, because scanned rows point into it
 		if _, err := io.ReadFull(c.socket, frame); err != nil {

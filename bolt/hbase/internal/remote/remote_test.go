@@ -2,7 +2,10 @@ package remote
 
 import (
 	"fmt"
+	"io"
+	"net"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -87,4 +90,23 @@ func FuzzReplies(f *testing.F) {
 			}
 		})
 	})
+}
+
+func TestReplyOfImpossibleSizeIsRefused(t *testing.T) {
+	for reply, want := range map[string]string{
+		"HTTP/1.1 400 Bad Request\r\n": "claims 1213486160 bytes",
+		"\xff\xff\xff\xff":             "claims 4294967295 bytes",
+		"\x01\x00\x00\x00cut":          "unexpected EOF", // 16 MiB is a possible size
+	} {
+		client, server := net.Pipe()
+		go func() {
+			defer server.Close()
+			_, _ = io.WriteString(server, reply) // the client may hang up first
+		}()
+		err := (&conn{socket: client}).readResponses()
+		client.Close()
+		if !strings.Contains(err.Error(), want) {
+			t.Errorf("the reply %q gave %v, want %q", reply, err, want)
+		}
+	}
 }
