@@ -123,7 +123,7 @@ func (m *member) checkStore() error {
 		default:
 			m.failPermanently(fmt.Errorf("a topology with state has read %v up to offset %d as group %q, "+
 				"and %s has none of its checkpoints, so the state would lack those records\n"+
-				"Put that store back, or start from a savepoint with `topo submit --from`. To start with no state, give the "+
+				"Put that store back, or start from a savepoint. To start with no state, give the "+
 				"spout a new group, or set this group's offsets again with kafka.SetOffsets or Kafka's own tools",
 				p, c.offset, m.cfg.Group, store))
 			return nil

@@ -72,7 +72,7 @@ func (r *follower) resume(saved map[string]int64) (map[string]int64, error) {
 	if saved == nil && r.countedByOther(stateID) {
 		return nil, topology.Permanent(fmt.Errorf("a topology with state has read the files up to the offsets in %s, "+
 			"and %s has none of its checkpoints, so the state would lack those records\n"+
-			"Put that store back, or start from a savepoint with `topo submit --from`. To start with no state, delete %[1]s: "+
+			"Put that store back, or start from a savepoint. To start with no state, delete %[1]s: "+
 			"the files are then read as on a first run", r.store.path, store))
 	}
 	r.resumed, r.store.StateID = true, stateID
