@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/topo/topo/internal/base/printable"
@@ -93,10 +94,8 @@ func (e *Error) blamesContent() bool {
 		if i := strings.IndexAny(own, `["'`); i >= 0 {
 			own = own[:i] // the rest may quote the document, which must not be able to block an index
 		}
-		for _, words := range setUpFaults {
-			if strings.Contains(own, words) {
-				return false
-			}
+		if slices.ContainsFunc(setUpFaults, func(words string) bool { return strings.Contains(own, words) }) {
+			return false
 		}
 	}
 	return e.Status == http.StatusBadRequest || e.Status == http.StatusRequestEntityTooLarge ||

@@ -239,16 +239,8 @@ func (w *write) failed(positions []int, kind func(error) bool) (matches []int) {
 // list is closed: an unknown failure must make rows wait, not make dead letters.
 func blamesRow(err error) bool {
 	e, ok := errors.AsType[*remote.Exception](err)
-	if !ok {
-		return false
-	}
-	switch e.Class {
-	case "FailedSanityCheckException", "ConstraintException", "RequestTooBigException":
-		return true
-	case "DoNotRetryIOException": // also says that a table is read-only
-		return strings.Contains(e.Message, "exceeds limit")
-	}
-	return false
+	return remote.Threw(err, "FailedSanityCheckException", "ConstraintException", "RequestTooBigException") ||
+		ok && e.Class == "DoNotRetryIOException" && strings.Contains(e.Message, "exceeds limit") // also thrown for a read-only table
 }
 
 // explain turns a failure to write row into a message for the user.

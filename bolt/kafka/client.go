@@ -95,12 +95,3 @@ func (c *client) explain(topic string, err error) error {
 	}
 	return fmt.Errorf("cannot write topic %q at %s: %w", topic, c.brokers, c.monitor.Redact(err))
 }
-
-// checkIdempotence returns an error if the producer is idempotent and a broker is too old for that.
-func (c *client) checkIdempotence(found configuration) error {
-	if !c.idempotent || !found.before011 {
-		return nil
-	}
-	return fmt.Errorf("a broker at %s is older than Kafka 0.11, and has no idempotent writes and no headers: "+
-		"upgrade it, or set enable.idempotence=false", c.brokers)
-}

@@ -159,6 +159,16 @@ func (c *client) configuration(ctx context.Context, d topicMetadata) (configurat
 	return found, nil
 }
 
+// checkedConfiguration is configuration, but fails if the producer is idempotent and a broker is too old for that.
+func (c *client) checkedConfiguration(ctx context.Context, d topicMetadata) (configuration, error) {
+	found, err := c.configuration(ctx, d)
+	if c.idempotent && found.before011 {
+		err = fmt.Errorf("a broker at %s is older than Kafka 0.11, and has no idempotent writes and no headers: "+
+			"upgrade it, or set enable.idempotence=false", c.brokers)
+	}
+	return found, err
+}
+
 // whyUnconfirmed finds out why a round has no delivery reports, since librdkafka retries silently.
 func (c *client) whyUnconfirmed(ctx context.Context, topic string, r *round) error {
 	asking := ctx

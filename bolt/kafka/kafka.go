@@ -17,6 +17,7 @@ package kafka
 // librdkafka's debug log (trace.go).
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,9 +60,7 @@ func Bolt[T any](cfg Config, toRecord func(T) (Record, error)) topology.BoltFact
 			if err != nil {
 				return nil, err
 			}
-			if r.Topic == "" {
-				r.Topic = cfg.Topic
-			}
+			r.Topic = cmp.Or(r.Topic, cfg.Topic)
 			if err := r.validate(cfg.Topic); err != nil {
 				return nil, topology.Permanent(err)
 			}
@@ -105,10 +104,7 @@ func (c *client) check(ctx context.Context, topic string, mayCreate bool) error 
 	if err != nil {
 		return err
 	}
-	found, err := c.configuration(ctx, topicMetadata{brokers: all.Brokers, from: all.OriginatingBroker.ID})
-	if err == nil {
-		err = c.checkIdempotence(found)
-	}
+	found, err := c.checkedConfiguration(ctx, topicMetadata{brokers: all.Brokers, from: all.OriginatingBroker.ID})
 	if _, listed := all.Topics[topic]; err != nil || listed || topic == "" {
 		return err
 	}

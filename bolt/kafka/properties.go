@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -59,10 +58,6 @@ func (c Config) flag(key string, def bool) bool {
 func (c Config) idempotent() bool {
 	acks := c.userProperties()["acks"]
 	return c.flag("enable.idempotence", acks != "0" && acks != "1")
-}
-
-func (c Config) hashesLikeJava() bool {
-	return cmp.Or(c.userProperties()["partitioner"], javaPartitioner) == javaPartitioner
 }
 
 const javaPartitioner = "murmur2_random"

@@ -28,10 +28,6 @@ type round struct {
 	corrupt     chan struct{} // closed at corruptionLimit
 }
 
-func newRound(c *client, records int) *round {
-	return &round{client: c, reports: make(chan rdkafka.Event, records), corrupt: make(chan struct{})}
-}
-
 func (r *round) take(report rdkafka.Event) {
 	m := report.(*rdkafka.Message)
 	m.Opaque.(*delivery).err = m.TopicPartition.Error

@@ -111,10 +111,7 @@ func (w *writer) loadTopic(ctx context.Context, t *topic) error {
 	if err != nil {
 		return err
 	}
-	found, err := c.configuration(ctx, d)
-	if err == nil {
-		err = c.checkIdempotence(found)
-	}
+	found, err := c.checkedConfiguration(ctx, d)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,7 +60,7 @@ func newWriter(cfg Config, log *slog.Logger) (*writer, error) {
 		stallTimeout: stallAfter + time.Duration(cfg.number("linger.ms", 0)*float64(time.Millisecond)),
 		queueBytes:   int(cfg.number("queue.buffering.max.kbytes", 1<<20)) << 10,
 		batchBytes:   int(cfg.number("batch.size", 1_000_000)),
-		hashesKeys:   cfg.hashesLikeJava(),
+		hashesKeys:   cmp.Or(cfg.userProperties()["partitioner"], javaPartitioner) == javaPartitioner,
 		unconfirmed:  cfg.number("acks", -1) == 0,
 		mayCreate:    cfg.flag(createTopics, true),
 	}, nil
@@ -223,7 +224,7 @@ func (w *writer) send(ctx context.Context, records []*delivery, t *topic) error 
 		records[0].refuse(why + ", and with acks=0 Kafka would drop it in silence")
 		return nil
 	}
-	r := newRound(w.client, len(records))
+	r := &round{client: w.client, reports: make(chan rdkafka.Event, len(records)), corrupt: make(chan struct{})}
 	w.client.trace.rounds.Store(t.name, r) // before its first batch can fail
 	var m rdkafka.Message
 	for deadline := now.Add(w.stallTimeout); len(r.records) < len(records); {

@@ -32,7 +32,7 @@ func usesKerberos(properties map[string]string) bool {
 // the keytab and kinit first, because librdkafka runs kinit in the background, and continues with whatever the ticket
 // cache holds if kinit fails.
 func prepareKerberos(config rdkafka.ConfigMap, properties map[string]string) error {
-	if !hasKerberos() {
+	if tryProperty("builtin.features", "sasl_gssapi") != nil { // setting a feature fails if librdkafka lacks it
 		return errNoKerberos
 	}
 	if properties[kinitCommand] != "" {
@@ -56,15 +56,6 @@ func prepareKerberos(config rdkafka.ConfigMap, properties map[string]string) err
 	// librdkafka's own command would hand the two values to the shell unquoted.
 	config[kinitCommand] = "kinit -k -t " + shellWord(properties[keytab]) + " -- " + shellWord(properties[principal])
 	return nil
-}
-
-// hasKerberos reports whether the linked librdkafka has GSSAPI. Setting builtin.features fails for a missing feature.
-func hasKerberos() bool {
-	client, err := rdkafka.NewAdminClient(&rdkafka.ConfigMap{"builtin.features": "sasl_gssapi", "log_level": 0})
-	if err == nil {
-		client.Close()
-	}
-	return err == nil
 }
 
 // shellWord quotes s for the shell. It also splits "%{", which librdkafka would expand to a property's value.

@@ -122,12 +122,17 @@ func librdkafkaHas(key string) bool {
 	if key == "log_level" {
 		return true
 	}
-	client, err := rdkafka.NewAdminClient(&rdkafka.ConfigMap{key: "", "log_level": 0})
-	if err != nil {
-		return !strings.Contains(err.Error(), "No such configuration property")
+	err := tryProperty(key, "")
+	return err == nil || !strings.Contains(err.Error(), "No such configuration property")
+}
+
+// tryProperty returns the error of creating a client that has one property and no brokers.
+func tryProperty(key, value string) error {
+	client, err := rdkafka.NewAdminClient(&rdkafka.ConfigMap{key: value, "log_level": 0})
+	if err == nil {
+		client.Close()
 	}
-	client.Close()
-	return true
+	return err
 }
 
 // simpleName returns a Java class's name without its package.

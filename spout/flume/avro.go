@@ -1,6 +1,7 @@
 package flume
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 )
@@ -14,12 +15,7 @@ type decoder struct {
 
 var errShort = errors.New("it ends too soon, or a length in it is wrong")
 
-func (d *decoder) fail(err error) {
-	d.rest = nil
-	if d.err == nil {
-		d.err = err
-	}
-}
+func (d *decoder) fail(err error) { d.rest, d.err = nil, cmp.Or(d.err, err) }
 
 // long reads an int, a long, an enum or a union's branch. All are zig-zag varints, as Go's are.
 func (d *decoder) long() int64 {

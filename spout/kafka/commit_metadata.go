@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -72,9 +73,7 @@ func commitOf(tp rdkafka.TopicPartition) commit {
 	if epoch := epochOf(tp); epoch != noEpoch && c.offset > 0 {
 		c.epochs = epochs{{epoch, c.offset - 1}}
 	}
-	if tp.Metadata != nil {
-		c.metadata = *tp.Metadata
-	}
+	c.metadata = *cmp.Or(tp.Metadata, new(""))
 	rest, ours := strings.CutPrefix(c.metadata, topicIDPrefix)
 	if !ours {
 		// The records before another program's offset were that program's to read.

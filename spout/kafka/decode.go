@@ -175,8 +175,11 @@ func (d *decoder) openOld(message []byte) error {
 	if len(message) == magicAt+1 {
 		return errors.New("the message is too short")
 	}
+	if d.unpacker.old == nil {
+		d.unpacker.old = kgo.DefaultDecompressor()
+	}
 	got, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: d.next, DisableCRCValidation: !d.checkCRCs},
-		&kmsg.FetchResponseTopicPartition{RecordBatches: message}, d.unpacker.whole(), nil)
+		&kmsg.FetchResponseTopicPartition{RecordBatches: message}, d.unpacker.old, nil)
 	d.old, d.left = got.Records, len(got.Records)
 	return got.Err
 }

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,10 +79,7 @@ func (f *franzFetcher) describeGroup(ctx context.Context, name string) (d groupD
 	}
 	d.stable = group.State == "Stable"
 	for _, m := range group.Members {
-		member := groupMember{clientID: m.ClientID, host: m.ClientHost}
-		if m.InstanceID != nil {
-			member.instanceID = *m.InstanceID
-		}
+		member := groupMember{instanceID: *cmp.Or(m.InstanceID, new("")), clientID: m.ClientID, host: m.ClientHost}
 		var assignment kmsg.ConsumerMemberAssignment
 		_ = assignment.ReadFrom(m.MemberAssignment) // it is empty during a rebalance
 		for _, t := range assignment.Topics {

@@ -54,7 +54,8 @@ func newFranzFetcher(cfg Config, tasks int) (*franzFetcher, error) {
 	}
 	var ctx context.Context
 	ctx, f.stop = context.WithCancel(context.Background())
-	f.router.Go(func() { newRouter(f).run(ctx) })
+	r := &router{franzFetcher: f, brokers: map[int32]*broker{}, answers: make(chan func())}
+	f.router.Go(func() { r.run(ctx) })
 	return f, nil
 }
 

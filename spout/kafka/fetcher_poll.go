@@ -86,22 +86,17 @@ func (f *pollFetcher) open() error {
 	}
 	f.openedAt = time.Now()
 	if err = f.client.Assign(positions); err == nil && len(toVerify) > 0 {
-		err = f.seek(toVerify)
+		// A seek makes librdkafka check the positions' epochs with their leaders, which an assignment alone does not.
+		toVerify, err = f.client.SeekPartitions(toVerify)
+		for _, tp := range toVerify {
+			err = cmp.Or(err, tp.Error)
+		}
 	}
 	if err != nil {
 		f.close()
 		return fmt.Errorf("kafka: start fetching: %w", err)
 	}
 	return nil
-}
-
-// seek has librdkafka check the positions' epochs with their leaders, which an assignment alone does not.
-func (f *pollFetcher) seek(positions []rdkafka.TopicPartition) error {
-	results, err := f.client.SeekPartitions(positions)
-	for _, tp := range results {
-		err = cmp.Or(err, tp.Error)
-	}
-	return err
 }
 
 func (f *pollFetcher) fetch(ctx context.Context, interrupt <-chan struct{}, buf []Record) (batch, error) {

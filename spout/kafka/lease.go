@@ -155,7 +155,8 @@ func (l *lease) safe() position {
 func (l *lease) busy() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return !l.tracker.settled()
+	l.tracker.sweep()
+	return len(l.tracker.spans) > 0
 }
 
 // savedPosition returns the position as a checkpoint would store it. The member must be resumed.

@@ -91,10 +91,7 @@ func newMember(cfg Config, task topology.Task) (*member, error) {
 	if m.instanceID, err = task.ID(); err != nil {
 		return nil, err
 	}
-	if err := m.connect(true); err != nil {
-		return nil, err
-	}
-	return m, nil
+	return m, m.connect(true)
 }
 
 // newFetcher returns a franz-go fetcher if franz-go supports all the properties, and otherwise a librdkafka fetcher.

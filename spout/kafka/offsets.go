@@ -294,16 +294,15 @@ func (g *groupView) commit(moves []Move) error {
 		request = append(request, c.in(p))
 	}
 	results, err := g.client.CommitOffsets(request)
-	var errs []error
 	if err != nil {
-		errs = append(errs, fmt.Errorf("set the group's offsets: %w", err))
+		err = fmt.Errorf("set the group's offsets: %w", err)
 	}
 	for _, tp := range results {
 		if tp.Error != nil {
-			errs = append(errs, fmt.Errorf("%v was not moved: %w", partitionOf(tp), tp.Error))
+			err = errors.Join(err, fmt.Errorf("%v was not moved: %w", partitionOf(tp), tp.Error))
 		}
 	}
-	if err = errors.Join(errs...); kafkaconf.CodeOf(err) == rdkafka.ErrUnknownMemberID {
+	if kafkaconf.CodeOf(err) == rdkafka.ErrUnknownMemberID {
 		return fmt.Errorf("a consumer has just joined group %q, so nothing was changed: stop it first", g.cfg.Group)
 	}
 	return err

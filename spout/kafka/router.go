@@ -46,10 +46,6 @@ type broker struct {
 	size     fetchSize
 }
 
-func newRouter(f *franzFetcher) *router {
-	return &router{franzFetcher: f, brokers: map[int32]*broker{}, answers: make(chan func())}
-}
-
 func (r *router) run(ctx context.Context) {
 	defer r.calls.Wait()
 	timer := time.NewTimer(0)

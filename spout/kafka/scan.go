@@ -123,11 +123,11 @@ func (s *scanner) scan(ctx context.Context, f fetcher, take func(int, []Record) 
 // advance moves a batch's lease past it, and returns those of its records that lie before the log's Latest.
 func (s *scanner) advance(b batch) []Record {
 	b.lease.move(position{offset: b.next})
-	if b.lease.progress().finished {
+	now := b.lease.progress()
+	if now.finished {
 		delete(s.unread, b.lease)
 	}
-	stop := b.lease.progress().stop
-	return slices.DeleteFunc(b.records, func(r Record) bool { return r.Offset >= stop })
+	return slices.DeleteFunc(b.records, func(r Record) bool { return r.Offset >= now.stop })
 }
 
 // clearFault moves each lease that has read nothing to the oldest record that Kafka now has. It fails for any other

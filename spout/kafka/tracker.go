@@ -63,12 +63,6 @@ func (t *tracker) sweep() {
 	t.spans = slices.DeleteFunc(t.spans, func(s *span) bool { return s.unacked.Load() == 0 })
 }
 
-// settled reports whether no record is in flight.
-func (t *tracker) settled() bool {
-	t.sweep()
-	return len(t.spans) == 0
-}
-
 // safe returns the lowest offset in flight, or next if that is lower. After a truncation the spans are out of order.
 func (t *tracker) safe(next int64) int64 {
 	t.sweep()

@@ -29,8 +29,8 @@ type unpacker struct {
 	source bytes.Reader
 	gzip   *gzip.Reader
 	lz4    *lz4.Reader
-	zstd   *zstd.Decoder // it has no goroutines, and so needs no closing
-	old    kgo.Decompressor
+	zstd   *zstd.Decoder    // it has no goroutines, and so needs no closing
+	old    kgo.Decompressor // for the formats from before Kafka 0.11
 }
 
 func (u *unpacker) open(codec kgo.CompressionCodecType, data []byte) (err error) {
@@ -66,14 +66,6 @@ func (u *unpacker) open(codec kgo.CompressionCodecType, data []byte) (err error)
 		err = fmt.Errorf("the codec %d is unknown", codec)
 	}
 	return decompression(err)
-}
-
-// whole returns the decompressor for the formats from before Kafka 0.11.
-func (u *unpacker) whole() kgo.Decompressor {
-	if u.old == nil {
-		u.old = kgo.DefaultDecompressor()
-	}
-	return u.old
 }
 
 // record copies the next record, without its length, to the arena.

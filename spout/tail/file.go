@@ -117,9 +117,7 @@ func (f *file) addSegment(now time.Time, upTo int64, end ending) bool {
 	if s.Time.After(now) {
 		s.Time = now.UTC()
 	}
-	if s.Time.Before(f.latest) { // records with no time of their own stay in order if the clock is set back
-		s.Time = f.latest
-	}
+	s.Time = later(f.latest, s.Time) // records with no time of their own stay in order if the clock is set back
 	f.Segments, f.latest = append(f.Segments, s), s.Time
 	return true
 }

@@ -99,10 +99,8 @@ const keepOnFullDisk = time.Hour
 // diskIsShort reports whether the file's disk has less than 5% of its space free, and less than 10 GiB.
 func diskIsShort(o *openFile) bool {
 	var disk syscall.Statfs_t
-	if err := syscall.Fstatfs(int(o.file.Fd()), &disk); err != nil {
-		return false
-	}
-	return disk.Bavail < disk.Blocks/20 && disk.Bavail*uint64(disk.Bsize) < 10<<30
+	err := syscall.Fstatfs(int(o.file.Fd()), &disk)
+	return err == nil && disk.Bavail < disk.Blocks/20 && disk.Bavail*uint64(disk.Bsize) < 10<<30
 }
 
 // refresh checks whether f has grown, and whether it still exists.

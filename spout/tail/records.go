@@ -68,9 +68,7 @@ func (f File) Records(ctx context.Context) iter.Seq2[Record, error] {
 			if err == nil && covers(f.known.Repeats, Range{record.Offset, record.End}) {
 				continue
 			}
-			if err == nil {
-				err = ctx.Err()
-			}
+			err = cmp.Or(err, ctx.Err())
 			record.Origin, record.Pattern, record.Path, record.Time = f.Origin, f.Pattern, f.Name, f.Modified
 			record.Size = f.Size
 			if !yield(record, err) || err != nil {

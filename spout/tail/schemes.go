@@ -175,10 +175,7 @@ func (c *scan) schemes() map[scheme]time.Time {
 			return
 		}
 		s, ok := schemeOf(p.Name, home, p.Path, !p.Rotated)
-		if !ok {
-			return
-		}
-		if earliest, known := schemes[s]; !known || p.Modified.Before(earliest) {
+		if earliest, known := schemes[s]; ok && (!known || p.Modified.Before(earliest)) {
 			schemes[s] = p.Modified
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -20,12 +21,10 @@ func (r *follower) hasWriter(f *file) bool {
 	if r.now().Sub(r.writers.listed) >= lineWait || r.writers.listed.Before(f.relocated) {
 		r.writers = writers{r.now(), listWriters()}
 	}
-	for _, descriptor := range r.writers.byName[filepath.Base(f.Path)] {
-		if info, err := os.Stat(descriptor); err == nil && inodeOf(info) == (inode{f.Device, f.Inode}) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(r.writers.byName[filepath.Base(f.Path)], func(descriptor string) bool {
+		info, err := os.Stat(descriptor)
+		return err == nil && inodeOf(info) == inode{f.Device, f.Inode}
+	})
 }
 
 // listWriters reads only the links in /proc. A stat of the files themselves would hang if any file server is hung.
@@ -48,8 +47,6 @@ func listWriters() map[string][]string {
 
 // canSeeWriters reports whether the processes of the file's owner show their descriptors to this one.
 func canSeeWriters(info fs.FileInfo) bool {
-	if _, err := os.Stat("/proc/self/fd"); err != nil {
-		return false
-	}
-	return os.Geteuid() == 0 || int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()
+	_, err := os.Stat("/proc/self/fd")
+	return err == nil && (os.Geteuid() == 0 || int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid())
 }

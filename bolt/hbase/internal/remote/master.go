@@ -50,10 +50,8 @@ func (c *Cluster) Schemas(ctx context.Context, tables ...string) ([]*pb.TableSch
 	for _, table := range tables {
 		param.TableNames = append(param.TableNames, TableName(table))
 	}
-	if err := c.Master(ctx, "GetTableDescriptors", param, reply); err != nil {
-		return nil, err
-	}
-	return reply.GetTableSchema(), nil
+	err := c.Master(ctx, "GetTableDescriptors", param, reply)
+	return reply.GetTableSchema(), err
 }
 
 // ModifyTable gives a table new settings, and waits until its regions have opened again with them.
