@@ -13,7 +13,7 @@ package kafka
 
 // The bolt is a bolt.Batch with one destination for each topic. Its writer (write.go) hands a batch to librdkafka
 // (client.go) in rounds (round.go). The topic's cached rules (topic.go) decide which records share a round, and the
-// delivery reports decide each record's outcome (reports.go). The rules come from the brokers (cluster.go) and from
+// delivery reports decide each record's outcome. The rules come from the brokers (cluster.go) and from
 // librdkafka's debug log (trace.go).
 
 import (

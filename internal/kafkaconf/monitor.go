@@ -4,11 +4,14 @@
 package kafkaconf
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -248,4 +251,23 @@ func (m *Monitor) Explain(err error) error {
 func CodeOf(err error) rdkafka.ErrorCode {
 	kafkaErr, _ := errors.AsType[rdkafka.Error](err)
 	return kafkaErr.Code()
+}
+
+var secretProperty = regexp.MustCompile(`(?i)password|passphrase|secret|key\.pem|(jaas|oauthbearer)\.config`)
+
+// newRedactor returns a replacer that removes the values of secret properties from librdkafka's messages.
+func newRedactor(properties map[string]string) *strings.Replacer {
+	var secrets []string
+	for key, value := range properties {
+		if value != "" && secretProperty.MatchString(key) {
+			secrets = append(secrets, value)
+		}
+	}
+	// Longest first, since one secret may begin with another.
+	slices.SortFunc(secrets, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	var pairs []string
+	for _, secret := range secrets {
+		pairs = append(pairs, secret, "[redacted]")
+	}
+	return strings.NewReplacer(pairs...)
 }

@@ -18,7 +18,7 @@ package kafka
 // A task has two halves, each with a client of its own, so that neither ever waits for the other:
 //
 //   - The member (member.go) has its own goroutine and fetches nothing. It stays in the group (group.go), watches the
-//     topics and their leaders (topics.go, identity.go, leaders.go), gives each partition a position (position.go, by
+//     topics and their leaders (topics.go, leaders.go), gives each partition a position (position.go, by
 //     the one rule in start.go) and commits (commit.go, commit_metadata.go).
 //   - The reader (reader.go) runs inside Next and belongs to no group. It takes batches from a fetcher (fetcher.go),
 //     which is franz-go's (fetcher_franz.go) or librdkafka's (fetcher_poll.go). Under back-pressure the
