@@ -17,13 +17,16 @@ import (
 	"strings"
 	"time"
 
-	confluent "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/sirupsen/logrus"
 	"github.com/tsuna/gohbase"
 	"github.com/tsuna/gohbase/hrpc"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/topo/topo/bolt/hbase"
 )
+
+const timeout = 5 * time.Minute
 
 func main() {
 	log.SetFlags(0)
@@ -33,68 +36,50 @@ func main() {
 }
 
 func run(args []string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
+	usage := errors.New("usage: demoservices check BROKERS ZOOKEEPER | send BROKERS RUN | clean BROKERS ZOOKEEPER RUN")
+	if len(args) < 3 {
+		return usage
+	}
+	kafka, err := kgo.NewClient(kgo.SeedBrokers(strings.Split(args[1], ",")...), kgo.AllowAutoTopicCreation(),
+		kgo.UnknownTopicRetries(-1), kgo.RecordDeliveryTimeout(timeout), kgo.MetadataMinAge(200*time.Millisecond),
+		kgo.ProducerBatchCompression(kgo.NoCompression()))
+	if err != nil {
+		return err
+	}
+	defer kafka.Close()
 	switch {
 	case len(args) == 3 && args[0] == "check":
-		return errors.Join(checkKafka(args[1]), hbase.Check(ctx, hbase.Config{ZooKeeper: args[2]}))
+		if err = kafka.Ping(ctx); err != nil {
+			err = fmt.Errorf("no answer from Kafka at %s: %w", args[1], err)
+		}
+		return errors.Join(err, hbase.Check(ctx, hbase.Config{ZooKeeper: args[2]}))
 	case len(args) == 3 && args[0] == "send":
-		return send(args[1], args[2], os.Stdin)
+		if err := send(kafka, args[2], os.Stdin); err != nil {
+			return fmt.Errorf("send to Kafka: %w", err)
+		}
+		return nil
 	case len(args) == 4 && args[0] == "clean" && args[3] != "":
-		return errors.Join(deleteTopic(ctx, args[1], args[3]), deleteTables(ctx, args[2], args[3]+"_"))
+		return errors.Join(deleteTopic(ctx, kafka, args[3]), deleteTables(ctx, args[2], args[3]+"_"))
 	}
-	return errors.New("usage: demoservices check BROKERS ZOOKEEPER | send BROKERS RUN | clean BROKERS ZOOKEEPER RUN")
+	return usage
 }
 
-func kafkaConfig(brokers string) *confluent.ConfigMap {
-	return &confluent.ConfigMap{"bootstrap.servers": brokers, "log_level": 0}
-}
-
-func checkKafka(brokers string) error {
-	admin, err := confluent.NewAdminClient(kafkaConfig(brokers))
-	if err != nil {
-		return err
-	}
-	defer admin.Close()
-	if _, err := admin.GetMetadata(nil, false, 15_000); err != nil {
-		return fmt.Errorf("no answer from Kafka at %s: %w", brokers, err)
-	}
-	return nil
-}
-
-func send(brokers, topic string, records io.Reader) error {
-	producer, err := confluent.NewProducer(kafkaConfig(brokers))
-	if err != nil {
-		return err
-	}
-	defer producer.Close()
-
-	reports := make(chan confluent.Event, 10_000)
-	var failure error
-	awaited := 0
-	awaitReports := func() {
-		for ; awaited > 0; awaited-- {
-			if m, ok := (<-reports).(*confluent.Message); ok && m.TopicPartition.Error != nil {
-				failure = m.TopicPartition.Error
+func send(kafka *kgo.Client, topic string, records io.Reader) error {
+	var batch []*kgo.Record
+	for decoder := json.NewDecoder(records); decoder.More(); {
+		value, err := flatten(decoder)
+		if err != nil {
+			return err
+		}
+		batch = append(batch, &kgo.Record{Topic: topic, Value: value})
+		if len(batch) == 10_000 || !decoder.More() {
+			if err := kafka.ProduceSync(context.Background(), batch...).FirstErr(); err != nil {
+				return err
 			}
+			batch = nil
 		}
-	}
-	partition := confluent.TopicPartition{Topic: &topic, Partition: confluent.PartitionAny}
-	for decoder := json.NewDecoder(records); failure == nil && decoder.More(); {
-		var value []byte
-		if value, failure = flatten(decoder); failure == nil {
-			failure = producer.Produce(&confluent.Message{TopicPartition: partition, Value: value}, reports)
-		}
-		if failure == nil {
-			awaited++
-		}
-		if awaited == cap(reports) {
-			awaitReports()
-		}
-	}
-	awaitReports()
-	if failure != nil {
-		return fmt.Errorf("send to Kafka: %w", failure)
 	}
 	return nil
 }
@@ -116,14 +101,11 @@ func flatten(decoder *json.Decoder) ([]byte, error) {
 }
 
 // deleteTopic deletes a topic and the group of the same name. Either may not exist, so per-item errors are ignored.
-func deleteTopic(ctx context.Context, brokers, name string) error {
-	admin, err := confluent.NewAdminClient(kafkaConfig(brokers))
-	if err != nil {
-		return err
-	}
-	defer admin.Close()
-	_, groupErr := admin.DeleteConsumerGroups(ctx, []string{name})
-	_, topicErr := admin.DeleteTopics(ctx, []string{name})
+func deleteTopic(ctx context.Context, kafka *kgo.Client, name string) error {
+	_, groupErr := kafka.Request(ctx, &kmsg.DeleteGroupsRequest{Groups: []string{name}})
+	_, topicErr := kafka.Request(ctx, &kmsg.DeleteTopicsRequest{
+		TopicNames: []string{name}, Topics: []kmsg.DeleteTopicsRequestTopic{{Topic: &name}}, TimeoutMillis: 60_000,
+	})
 	return errors.Join(groupErr, topicErr)
 }
 
