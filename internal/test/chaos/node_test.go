@@ -23,7 +23,7 @@ type node struct {
 	// dir is the daemon's current folder, which holds its log. Its disk is the folder "disk" in there.
 	dir string
 	// toKafka and toHBase are a host's ways to the servers.
-	toKafka, toHBase *lab.Relay
+	toKafka, toHBase lab.Relay
 
 	daemon *os.Process
 	exited chan struct{}

@@ -18,11 +18,13 @@ type Proxy struct {
 	life     context.Context // the connections' context; it is cancelled during an outage
 	end      context.CancelFunc
 	rewrites [][2][]byte
+	flowing  chan struct{} // closed unless the proxy is stalled
 }
 
 // New starts a proxy on the listener, which lasts as long as the test. It forwards nothing until [Proxy.ForwardTo].
 func New(t testing.TB, listener net.Listener) *Proxy {
-	p := &Proxy{listener: listener}
+	p := &Proxy{listener: listener, flowing: make(chan struct{})}
+	close(p.flowing)
 	p.restore()
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -74,6 +76,25 @@ func (p *Proxy) restore() {
 	p.life, p.end = context.WithCancel(context.Background())
 }
 
+// Stall holds back all bytes, both ways, until resume is closed. Connections stay open.
+func (p *Proxy) Stall(resume chan struct{}) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.flowing = resume
+}
+
+// awaitFlowing waits while the proxy is stalled, and returns false if ctx has ended.
+func (p *Proxy) awaitFlowing(ctx context.Context) bool {
+	p.mu.Lock()
+	flowing := p.flowing
+	p.mu.Unlock()
+	select {
+	case <-flowing:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
 func (p *Proxy) forward(client net.Conn) {
 	defer client.Close()
 	p.mu.Lock()
@@ -90,7 +111,7 @@ func (p *Proxy) forward(client net.Conn) {
 		defer cancel() // when either direction ends, both do
 		for buffer := make([]byte, 256<<10); ; {
 			n, err := src.Read(buffer)
-			if err != nil || ctx.Err() != nil {
+			if err != nil || !p.awaitFlowing(ctx) {
 				return
 			}
 			data := buffer[:n]
