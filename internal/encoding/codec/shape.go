@@ -35,20 +35,12 @@ func (s *shaper) write(t *Type) {
 		s.WriteString(t.Go.Kind().String())
 	case Number:
 		fmt.Fprintf(s, "%s%d", strings.TrimRight(t.Go.Kind().String(), "0123456789"), t.Go.Bits())
-	case Bytes:
-		s.WriteString("bytes")
-	case Time:
-		s.WriteString("time")
 	case Proto:
 		fmt.Fprintf(s, "proto(%s)", t.message.FullName())
 	case Binary:
 		fmt.Fprintf(s, "binary(%s)", t.Go)
 	case Array:
 		fmt.Fprintf(s, "[%d]", t.Go.Len())
-	case Slice:
-		s.WriteString("[]")
-	case Pointer:
-		s.WriteString("*")
 	case Map:
 		s.WriteString("map[")
 		s.write(t.Key)
@@ -63,6 +55,8 @@ func (s *shaper) write(t *Type) {
 			s.write(f.Type)
 		}
 		s.WriteString("}")
+	default:
+		s.WriteString(map[Kind]string{Bytes: "bytes", Time: "time", Slice: "[]", Pointer: "*"}[t.Kind])
 	}
 	if t.Elem != nil {
 		s.write(t.Elem)

@@ -96,8 +96,7 @@ func (z Zone) load() *time.Location {
 	}
 	// The two offsets of a zone with summer time share one location, so that its times can be compared with ==.
 	if z.Offset != 0 {
-		rules := Zone{NamedZone, z.Name, 0}
-		return rules.location()
+		return Zone{NamedZone, z.Name, 0}.location()
 	}
 	location, err := time.LoadLocation(z.Name)
 	if err != nil {

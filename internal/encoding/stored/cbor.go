@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"sync"
 
 	"github.com/fxamacker/cbor/v2"
 )
@@ -84,10 +83,9 @@ func (h head) float() (f float64, ok bool) {
 
 // String names the sort of item, for errors. It shows none of its content.
 func (h head) String() string {
-	if _, ok := h.float(); ok {
-		return "a floating-point number"
-	}
 	switch {
+	case h.first == float32Byte, h.first == float64Byte:
+		return "a floating-point number"
 	case h.first == falseByte, h.first == trueByte:
 		return "a boolean"
 	case h.isTag(tagTime):
@@ -105,12 +103,13 @@ type reader struct {
 	rest []byte
 }
 
-var wellFormed = sync.OnceValues(cbor.DecOptions{
+// wellFormed has constant options that are within the limits of DecMode, so there is no error.
+var wellFormed, _ = cbor.DecOptions{
 	MaxNestedLevels:  maxNesting,
 	MaxArrayElements: math.MaxInt32,
 	MaxMapPairs:      math.MaxInt32,
 	IndefLength:      cbor.IndefLengthForbidden,
-}.DecMode)
+}.DecMode()
 
 // newReader checks a stored value and returns a reader at its item.
 func newReader(data []byte) (reader, error) {
@@ -120,11 +119,7 @@ func newReader(data []byte) (reader, error) {
 	if data[0] > version {
 		return reader{}, fmt.Errorf("the value was %w", Newer(int(data[0]), version))
 	}
-	mode, err := wellFormed()
-	if err != nil {
-		return reader{}, err
-	}
-	if err := mode.Wellformed(data[1:]); err != nil {
+	if err := wellFormed.Wellformed(data[1:]); err != nil {
 		return reader{}, fmt.Errorf("the stored value is damaged: %w", err)
 	}
 	return reader{data[1:]}, nil

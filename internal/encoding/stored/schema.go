@@ -95,18 +95,16 @@ func storedAlike(a, b *codec.Type, compared map[[2]*codec.Type]bool) bool {
 		return true
 	case a.Kind != b.Kind:
 		return false
-	}
-	switch kindOf(a) {
-	case kindStruct:
+	case a.Kind == codec.Struct:
 		return len(a.Fields) == len(b.Fields) && !slices.ContainsFunc(a.Fields, func(f codec.Field) bool {
 			i := slices.IndexFunc(b.Fields, func(g codec.Field) bool { return g.Name == f.Name })
 			return i < 0 || !storedAlike(f.Type, b.Fields[i].Type, compared)
 		})
-	case kindMap:
+	case a.Kind == codec.Map:
 		return storedAlike(a.Key, b.Key, compared) && storedAlike(a.Elem, b.Elem, compared)
-	case kindSlice:
+	case a.Kind == codec.Slice:
 		return storedAlike(a.Elem, b.Elem, compared)
-	case kindArray:
+	case a.Kind == codec.Array:
 		return a.Go.Len() == b.Go.Len() && storedAlike(a.Elem, b.Elem, compared)
 	}
 	x, y := reflect.Zero(a.Go), reflect.Zero(b.Go)

@@ -112,12 +112,9 @@ func plain(node ast.Node, source []byte) string {
 }
 
 func descendants(root ast.Node) []ast.Node {
-	var nodes []ast.Node
-	_ = ast.Walk(root, func(node ast.Node, entering bool) (ast.WalkStatus, error) { // which returns no error
-		if entering {
-			nodes = append(nodes, node)
-		}
-		return ast.WalkContinue, nil
-	})
+	nodes := []ast.Node{root}
+	for child := root.FirstChild(); child != nil; child = child.NextSibling() {
+		nodes = append(nodes, descendants(child)...)
+	}
 	return nodes
 }

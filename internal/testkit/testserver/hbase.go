@@ -108,17 +108,14 @@ func setUpHBase(_ context.Context, in *instance) error {
 // probeHBase asks the master for its tables, which it refuses until it is fully initialised. The call is made by hand
 // because gohbase would leave goroutines and log lines behind in the test's process.
 func probeHBase(ctx context.Context, in *instance) error {
-	hello, err := proto.Marshal(protoadapt.MessageV2Of(&pb.ConnectionHeader{
+	hello, helloErr := proto.Marshal(protoadapt.MessageV2Of(&pb.ConnectionHeader{
 		UserInfo:    &pb.UserInformation{EffectiveUser: new("probe")},
 		ServiceName: new("MasterService"),
 	}))
-	if err != nil {
-		return err
-	}
-	header, err := proto.Marshal(protoadapt.MessageV2Of(&pb.RequestHeader{
+	header, headerErr := proto.Marshal(protoadapt.MessageV2Of(&pb.RequestHeader{
 		CallId: new(uint32(1)), MethodName: new("GetTableDescriptors"), RequestParam: new(true),
 	}))
-	if err != nil {
+	if err := errors.Join(helloErr, headerErr); err != nil {
 		return err
 	}
 	call := protowire.AppendBytes(protowire.AppendBytes(nil, header), nil) // the request itself has no fields

@@ -6,8 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strconv"
+	"strings"
 )
 
 // findJava returns the home of a Java whose major version is from oldest to newest. If the machine has none, it
@@ -43,15 +43,10 @@ func javaHomes() []string {
 	return homes
 }
 
-var javaRelease = regexp.MustCompile(`(?m)^JAVA_VERSION="(\d+)`)
-
 // javaVersion returns the major version of the Java in home, or 0 if there is none.
-func javaVersion(home string) int {
+func javaVersion(home string) (version int) {
 	release, _ := os.ReadFile(filepath.Join(home, "release"))
-	match := javaRelease.FindSubmatch(release)
-	if match == nil {
-		return 0
-	}
-	version, _ := strconv.Atoi(string(match[1]))
+	_, value, _ := strings.Cut("\n"+string(release), "\nJAVA_VERSION=")
+	_, _ = fmt.Sscanf(value, `"%d`, &version)
 	return version
 }

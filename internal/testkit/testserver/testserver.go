@@ -11,6 +11,7 @@ import (
 	"context"
 	"crypto/rand"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -75,11 +76,6 @@ func Build(dir string, args ...string) error {
 // UniqueName returns a new name of lower-case letters and digits, for a topic, a group, a table or a key prefix.
 // It begins with the test's name, so that what a test leaves on a shared server can be traced.
 func UniqueName(t testing.TB) string {
-	letters := strings.Map(func(r rune) rune {
-		if r < 'a' || r > 'z' {
-			return -1
-		}
-		return r
-	}, strings.ToLower(t.Name()))
+	letters := regexp.MustCompile(`[^a-z]`).ReplaceAllString(strings.ToLower(t.Name()), "")
 	return letters[:min(len(letters), 24)] + strings.ToLower(rand.Text()[:10])
 }

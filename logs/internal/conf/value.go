@@ -120,24 +120,18 @@ func (v Value) Verbatim() string {
 	return s
 }
 
-// fixed is like scalar, for a setting that is needed before any task runs and
-// therefore cannot come from a variable.
-func (v Value) fixed() (string, bool) {
-	s, ok := v.scalar()
-	if strings.Contains(s, "${") {
-		v.Failf("this setting cannot come from a variable: write its value in place of %.80q", s)
-		return "", false
-	}
-	return strings.TrimSpace(s), ok
-}
-
-// Convert returns what parse makes of the value, or def if it is absent or wrong. Variables are not allowed.
+// Convert returns what parse makes of the value, or def if it is absent or wrong. Variables are not allowed,
+// since such a setting is needed before any task runs.
 func Convert[T any](v Value, def T, parse func(string) (T, error)) T {
-	s, ok := v.fixed()
+	s, ok := v.scalar()
 	if !ok {
 		return def
 	}
-	result, err := parse(s)
+	if strings.Contains(s, "${") {
+		v.Failf("this setting cannot come from a variable: write its value in place of %.80q", s)
+		return def
+	}
+	result, err := parse(strings.TrimSpace(s))
 	if err != nil {
 		v.Check(err)
 		return def

@@ -259,13 +259,10 @@ func (f *Delimited) IsNoRow(text string) (bool, error) {
 	if !f.FromNginx && (!f.hasNumber(text) || strings.HasPrefix(text, "#") || slices.ContainsFunc(f.Columns, isNumeric)) {
 		kind = f.classify(text, f.Columns, slices.ContainsFunc(f.Columns, isTimeName))
 	}
-	switch kind {
-	case rowLine:
+	switch {
+	case kind == rowLine:
 		return !strings.Contains(text, "\n") && f.isComment(text) || f.isEmptyRow(text), nil
-	case ambiguousLine:
-		return false, errOtherHeader
-	}
-	if !slices.Equal(f.withNames(text).Columns, f.Columns) {
+	case kind == ambiguousLine || !slices.Equal(f.withNames(text).Columns, f.Columns):
 		return false, errOtherHeader
 	}
 	return true, nil

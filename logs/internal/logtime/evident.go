@@ -195,7 +195,7 @@ func Find(line string) (string, *Parser) {
 			continue
 		}
 		if at == 0 || at == 1 && line[0] == '[' {
-			return line[at : at+len("15:04:05")], timeOfDay()
+			return line[at : at+len("15:04:05")], timeOfDay
 		}
 		for start := max(0, at-longestDate); start < at; start++ {
 			if start > 0 && (isLetter(line[start-1]) || isDigit(line[start-1])) {

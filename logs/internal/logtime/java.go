@@ -64,9 +64,7 @@ func compile(layout string) ([]step, error) {
 			steps = append(steps, literalStep(rest[:1]))
 		default:
 			width = len(rest) - len(strings.TrimLeft(rest, rest[:1]))
-			if synonym, ok := synonyms[b]; ok {
-				b = synonym
-			}
+			b = cmp.Or(synonyms[b], b)
 			if b == 'd' && width > 2 {
 				return nil, fmt.Errorf("in the layout %.80q, ddd is .NET's day of the week: write EEE", layout)
 			}

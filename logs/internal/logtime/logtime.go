@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 )
 
@@ -39,11 +38,8 @@ type Parser struct {
 }
 
 var (
-	evident   = &Parser{name: "a time", layout: evidentLayout{}}
-	timeOfDay = sync.OnceValue(func() *Parser {
-		p, _ := New("HH:mm:ss", nil, 0)
-		return p
-	})
+	evident      = &Parser{name: "a time", layout: evidentLayout{}}
+	timeOfDay, _ = New("HH:mm:ss", nil, 0)
 )
 
 // New returns a parser for a layout: a Java pattern, one of Names, or "" for
