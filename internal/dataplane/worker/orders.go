@@ -1,16 +1,12 @@
 package worker
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/topo/topo/internal/base/fence"
 	"github.com/topo/topo/internal/dataplane/transport"
-	"github.com/topo/topo/internal/rpc/endpoint"
-	"github.com/topo/topo/internal/rpc/pki"
 	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -111,34 +107,5 @@ func (w *worker) leave(timeout time.Duration) {
 func (w *worker) advance(phase topov1.WorkerPhase) {
 	if phase > w.phase || w.phase == topov1.WorkerPhase_WORKER_PHASE_STANDING_BY {
 		w.update(func() { w.phase = phase })
-	}
-}
-
-// firstTrust returns whom the worker trusts, from the credentials or the local users in its first orders.
-func firstTrust(orders *privatepb.Orders) (*endpoint.Trust, error) {
-	given := orders.GetCredentials()
-	if given == nil {
-		return endpoint.NewTrust(pki.Worker, nil, localUsers(orders)), nil
-	}
-	creds, err := pki.ParseWorker(given.GetAuthorities(), given.GetIdentity())
-	return endpoint.NewTrust(pki.Worker, creds, nil), err
-}
-
-// localUsers returns the cluster's users from the orders, or everyone if the supervisor names none.
-func localUsers(orders *privatepb.Orders) *privatepb.LocalUsers {
-	return cmp.Or(orders.GetLocalUsers(), &privatepb.LocalUsers{Everyone: true})
-}
-
-// renewTrust updates trust from later orders. After an error the worker must exit, so that its supervisor restarts it.
-func renewTrust(trust *endpoint.Trust, orders *privatepb.Orders) error {
-	creds := trust.Credentials()
-	switch given := orders.GetCredentials(); {
-	case (given == nil) != (creds == nil):
-		return errors.New("its supervisor has turned TLS on or off, which takes a new start of the worker")
-	case given == nil:
-		trust.SetUsers(localUsers(orders))
-		return nil
-	default:
-		return creds.Replace(given.GetAuthorities(), given.GetIdentity())
 	}
 }
