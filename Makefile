@@ -49,9 +49,10 @@ ROOMY := GOGC=400 GOMEMLIMIT=3GiB
 RACE := GORACE=atexit_sleep_ms=0
 TEST := test -race -vet=off -gcflags=all=-dwarf=false -toolexec 'env $(ROOMY)'
 
+# Go's cache of test results misses changes to files outside a test's module, such as the manual.
 test: ## run the tests that need no server, with the race detector
 	$(RACE) go $(TEST) ./...
-	$(RACE) go -C $(SUITES) $(TEST) ./...
+	$(RACE) go -C $(SUITES) $(TEST) -count=1 ./...
 
 vet: ## check formatting and vet, and that what does not use Kafka builds without cgo
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "run gofmt -w on:" $$files >&2; exit 1; }
