@@ -133,7 +133,7 @@ linters:
           files:
             - "${base-path}/{spout,bolt}/**"
             - "!$test"
-            - "!${base-path}/bolt/sinktest/**"
+            - "!${base-path}/{bolt/sinktest,spout/internal/intaketest}/**"
           deny:
             - {pkg: github.com/topo/topo, desc: "spouts and bolts import only topology and what is below it"}
           allow:
@@ -201,7 +201,6 @@ linters:
             - "$all"
             - "!$test"
             - "!${base-path}/internal/{test,testkit}/**"
-            - "!${base-path}/bolt/sinktest/**"
-            - "!${base-path}/spout/internal/intaketest/**"
+            - "!${base-path}/{bolt/sinktest,spout/internal/intaketest}/**"
           deny:
             - {pkg: github.com/topo/topo/internal/testkit, desc: "it is for tests"}

@@ -67,7 +67,7 @@ func (r *Reader) HasField(ctx context.Context, q Query, name string) (bool, erro
 	q.Limit, q.Omitted = 1, new(Omissions)
 	var n int64
 	err := r.answer(q, func(s *reader.Selection) (err error) {
-		s.Filter.Names, s.CountUndated = []string{record.ValidText(name)}, false
+		s.Names, s.CountUndated = []string{record.ValidText(name)}, false
 		n, err = r.store.Count(ctx, s)
 		return err
 	})

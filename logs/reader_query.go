@@ -78,7 +78,7 @@ func (q Query) selection() *reader.Selection {
 		Filter:  search.Filter{Texts: distinctTexts(append([]string{q.Text}, q.Texts...))},
 	}}
 	for _, f := range q.Fields {
-		s.Filter.Fields = append(s.Filter.Fields, search.Pair{Name: record.ValidText(f.Name), Value: record.ValidText(f.Value)})
+		s.Fields = append(s.Fields, search.Pair{Name: record.ValidText(f.Name), Value: record.ValidText(f.Value)})
 	}
 	s.CountUndated = q.Omitted != nil && s.Bounded()
 	return s

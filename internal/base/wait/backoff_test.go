@@ -11,9 +11,9 @@ import (
 
 func TestDelayDoublesUpToMax(t *testing.T) {
 	b := Backoff{First: time.Second, Max: 5 * time.Second}
-	for n, want := range map[int]time.Duration{1: 1, 2: 2, 3: 4, 4: 5, 64: 5, 1 << 30: 5} {
-		if got := b.Delay(n); got != want*time.Second {
-			t.Errorf("Delay(%d) = %v, want %v", n, got, want*time.Second)
+	for n, seconds := range map[int]int{1: 1, 2: 2, 3: 4, 4: 5, 64: 5, 1 << 30: 5} {
+		if got, want := b.Delay(n), time.Duration(seconds)*time.Second; got != want {
+			t.Errorf("Delay(%d) = %v, want %v", n, got, want)
 		}
 	}
 }

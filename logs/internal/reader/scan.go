@@ -44,7 +44,7 @@ func (a *Tables) scan(ctx context.Context, table string, s *Selection, keysOnly 
 		if err != nil || !found {
 			return true, err
 		}
-		t.keysOnly = keysOnly && s.Filter.Empty() && t.owns(SystemOfRow(first)) && (!t.named || len(s.Systems) == 0)
+		t.keysOnly = keysOnly && s.Empty() && t.owns(SystemOfRow(first)) && (!t.named || len(s.Systems) == 0)
 	}
 	for _, spec := range t.ranges() {
 		if more, err := t.read(ctx, spec, take); err != nil || !more {
@@ -158,5 +158,5 @@ func (t *tableScan) accepts(row layout.Row) bool {
 		t.Omitted.addUnreadable(fmt.Errorf("the row %.200q of %s: %w", row.Key, t.table, err))
 		return false
 	}
-	return t.owns(r.System) && (len(t.Systems) == 0 || slices.Contains(t.Systems, r.System)) && t.Filter.Match(row.JSON)
+	return t.owns(r.System) && (len(t.Systems) == 0 || slices.Contains(t.Systems, r.System)) && t.Match(row.JSON)
 }

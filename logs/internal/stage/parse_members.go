@@ -64,7 +64,7 @@ func findNested(text, path string) (format.Member, bool) {
 			m.Name = strconv.Itoa(i)
 		}
 		if m.Name == path {
-			return format.Member(m), true
+			return m, true
 		}
 		if rest, within := pathWithin(m.Name, path); within && m.Nests() {
 			if inner, found := findNested(m.Value, rest); found {
