@@ -85,16 +85,18 @@ func verify(chain []*x509.Certificate, authorities *x509.CertPool) (Identity, er
 		return Identity{}, err
 	}
 	opts := x509.VerifyOptions{Roots: authorities, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
-	// The issuer's name constraints enforce this too. The check here is defence in depth.
 	if len(chain) > 1 {
-		if id.Role != Worker {
-			return Identity{}, fmt.Errorf("the certificate of %s was signed by a supervisor, "+
-				"which may sign only for workers: make one with `topo certs`", id)
-		}
 		opts.Intermediates = x509.NewCertPool()
 		opts.Intermediates.AddCert(chain[1])
 	}
-	_, err = chain[0].Verify(opts)
+	// The verified chain shows who signed. The presented chain does not, because OpenSSL appends the root to it. An
+	// issuer's name constraints already refuse other roles than a worker, so the check of the length is defence in depth.
+	verified, err := chain[0].Verify(opts)
+	invalid, _ := errors.AsType[x509.CertificateInvalidError](err)
+	if id.Role != Worker && (invalid.Reason == x509.CANotAuthorizedForThisName || err == nil && len(verified[0]) > 2) {
+		return Identity{}, fmt.Errorf("the certificate of %s was signed by a supervisor, "+
+			"which may sign only for workers: make one with `topo certs`", id)
+	}
 	if errors.As(err, new(x509.UnknownAuthorityError)) {
 		return Identity{}, fmt.Errorf("the certificate of %s is from another authority (%q) than those in %s: "+
 			"the folders at both ends must come from the same folder of `topo certs`",

@@ -87,6 +87,32 @@ func TestSupervisorSignsOnlyForWorkers(t *testing.T) {
 	}
 }
 
+// OpenSSL, and so curl and Python, append the root to the client's chain if they have it for verifying the server.
+func TestChainMayEndWithTheRoot(t *testing.T) {
+	a := must(OpenAuthority(t.TempDir()))
+	k := must(Load(issue(t, a, Supervisor, "web1", time.Hour), Supervisor)).last.Load()
+	later := time.Now().Add(time.Hour)
+	unconstrained := must(parsePair(must(sign(signing("no name constraints"), later, a.cluster))))
+	present := func(id Identity, signer *tls.Certificate) (Identity, error) {
+		return verify(append(chainOf(must(sign(id.template(), later, signer))), a.cluster.Leaf), k.authorities.pool)
+	}
+	if id, err := present(WorkerOf("logs", "d1"), k.issuer); id != WorkerOf("logs", "d1") {
+		t.Errorf("a worker is %v: %v", id, err)
+	}
+	for _, role := range []Role{Admin, Reader, Nimbus, Supervisor} {
+		want := Identity{role, "x"}
+		if id, err := present(want, a.cluster); id != want {
+			t.Errorf("%v is %v: %v", want, id, err)
+		}
+		for _, issuer := range []*tls.Certificate{k.issuer, unconstrained} {
+			_, err := present(want, issuer)
+			wantError(t, err, "signed by a supervisor")
+		}
+		_, err := present(want, must(OpenAuthority(t.TempDir())).cluster)
+		wantError(t, err, "from another authority")
+	}
+}
+
 func TestEachAuthorityAdmitsOnlyItsOwn(t *testing.T) {
 	a := must(OpenAuthority(t.TempDir()))
 	for _, role := range holderRoles {
