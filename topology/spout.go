@@ -102,6 +102,9 @@ func bindSpout[T, ID any, S Spout[T, ID]](
 			instance.NextBatch, instance.AckBatch = s.NextBatch, s.AckBatch
 		}
 		instance.Replaces, instance.Note = textOf[ID](Replacer.Replaces), textOf[ID](Noter.Note)
+		if s, ok := spout.(interface{ NoteFor(ID) string }); ok { // spout.Values, whose ids are plain Positions
+			instance.Note = s.NoteFor
+		}
 		instance.Resume = func(context.Context, map[string]int64) (map[string]int64, error) {
 			return nil, Permanent(errNoResume)
 		}

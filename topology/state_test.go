@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -427,6 +428,26 @@ func TestValuesGoesOnBehindWhatItHasEmitted(t *testing.T) {
 		k, _ := f.tally(topology.AddSpout(f.Topology, "source", spout.Values(upTo(n)...), topology.Tasks(tasks)), nil)
 		f.run()
 		k.want(t, n)
+	}
+}
+
+func TestValuesRefusesACheckpointOfOtherValues(t *testing.T) {
+	store := t.TempDir()
+	run := func(values ...int) error {
+		f := newStateful(t, 0, store)
+		f.tally(topology.AddSpout(f.Topology, "source", spout.Values(values...), topology.Tasks(2)), nil)
+		return topology.Run(t.Context(), f.Topology)
+	}
+	if err := run(1, 2, 3); err != nil {
+		t.Fatal(err)
+	}
+	for _, other := range [][]int{{9}, {9, 2, 3}, {1, 2, 9, 4}} {
+		if err := run(other...); err == nil || !strings.Contains(err.Error(), "made with other values") {
+			t.Errorf("with %v: got %v", other, err)
+		}
+	}
+	if err := run(1, 2, 3, 4); err != nil {
+		t.Errorf("with a value appended: %v", err)
 	}
 }
 

@@ -27,8 +27,9 @@ func main() {
 	if len(lines) == 0 {
 		lines = []string{"to be or", "not to be"}
 	}
-	// A run resumes from the last checkpoint in its folder. Each run here counts a different text, so it gets a new
-	// folder.
+	// A run resumes from its last checkpoint. A standalone run gets a new folder here, and so starts from nothing. A
+	// cluster keeps the checkpoint under the topology's name, even after a kill: append lines to count more, or submit
+	// another text under another --name.
 	dir := filepath.Join(os.TempDir(), "wordcount-"+rand.Text())
 	defer os.RemoveAll(dir)
 	topology.Main(wordCount(lines, os.Stdout, dir))
