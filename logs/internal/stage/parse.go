@@ -177,7 +177,7 @@ func (p *Parser) Parse(r *record.Record) (err error) {
 		return err
 	} else if err != nil {
 		if _, cut := r.Field(record.TruncatedField); cut {
-			err = fmt.Errorf("the record is longer than max_record and was cut, and then %w", err)
+			err = fmt.Errorf("the record was cut, at max_record or in a half-written line, and then %w", err)
 		}
 		if cause := cmp.Or(garbled, invisibleCause(r.Message)); cause != "" {
 			err = fmt.Errorf("%w (%s)", err, cause)

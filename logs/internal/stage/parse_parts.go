@@ -13,9 +13,15 @@ import (
 // This file is about the records that cannot be split by their own text alone: rows under a header, and the parts of a
 // record that was cut or that went on after a pause.
 
-// ErrCutSecret is returned by a source with a mask for each part of a record that was cut.
-var ErrCutSecret = errors.New("the record is a part of one that was cut, so a mask could miss a secret that lies " +
-	"across the cut: raise max_record in the source's files")
+// A source with a mask returns these errors for the parts of a split record. A mask reads one part at a time, so it
+// would miss a secret whose name, or whose start, is in another part.
+var (
+	ErrCutSecret = errors.New("the record is a part of one that was cut, so a mask could miss a secret that lies " +
+		"across the cut: either a line was read before its writer had finished it, or the record is longer than the " +
+		"max_record of its files")
+	ErrLateSecret = errors.New("these lines arrived after the start of their record had been read, so a mask could " +
+		"miss a secret that the earlier lines name: if the writer pauses within a record, raise wait in the source's files")
+)
 
 // A table caches a delimited format, as configured by the header of the last record.
 type table struct {
@@ -24,17 +30,27 @@ type table struct {
 	utc    bool
 }
 
-// checkPart reports whether a record is a later part of a split record. A source with a mask refuses the parts of a
-// record that was cut.
-func (p *Parser) checkPart(r *record.Record) (later bool, _ error) {
+// partKind reports whether a record is a part of one that was cut, and whether it is a part other than the first.
+func partKind(r *record.Record) (cut, later bool) {
 	first, _ := r.Field(record.PartOfField)
 	if first == "" || layout.SplitID(first).Place != first { // a log may have a field of that name too
-		return false, nil
+		return false, false
 	}
-	if _, cut := r.Field(record.TruncatedField); cut && p.hasMask {
+	_, cut = r.Field(record.TruncatedField)
+	return cut, !strings.HasPrefix(r.ID, first)
+}
+
+// checkPart reports whether a record is a later part of a split record. A source with a mask refuses every later part,
+// and also the first part of a record that was cut.
+func (p *Parser) checkPart(r *record.Record) (later bool, _ error) {
+	cut, later := partKind(r)
+	switch {
+	case p.hasMask && cut:
 		return false, ErrCutSecret
+	case p.hasMask && later:
+		return false, ErrLateSecret
 	}
-	return !strings.HasPrefix(r.ID, first), nil
+	return later, nil
 }
 
 // split appends the members of a record to dst. It returns ErrDropped for a header or a comment.

@@ -62,9 +62,12 @@ func (k *Remasker) hideTime(r *record.Record) {
 // MaskID gives a record that the caller has rewritten the id that belongs to its new content.
 func (k *Remasker) MaskID(r *record.Record) error { return k.ids.apply(r) }
 
-// CheckReadable refuses a record that was kept although it could not be decoded or parsed, before its source had a mask.
-// A mask may have missed a secret in it.
+// CheckReadable refuses a stored record that a source with a mask would not have kept: one that could not be decoded or
+// parsed, or a part of a split record. A mask may have missed a secret in it.
 func CheckReadable(r *record.Record) error {
+	if cut, later := partKind(r); cut || later {
+		return fmt.Errorf("a mask cannot be sure of reading the record %s, which is only a part of a longer one", r.ID)
+	}
 	for _, flag := range []string{record.EncodingErrorField, record.ParseErrorField} {
 		if _, flagged := r.Field(flag); flagged {
 			return fmt.Errorf("a mask cannot be sure of reading the record %s, which has the field %s", r.ID, flag)

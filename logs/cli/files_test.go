@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// A filesRig runs the program in a folder of its own, with one source and an SQLite sink.
+type filesRig struct {
+	*testing.T
+	dir string
+}
+
+func newFilesRig(t *testing.T, source string) filesRig {
+	t.Parallel()
+	r := filesRig{t, t.TempDir()}
+	r.configure(source)
+	return r
+}
+
+func (r filesRig) must(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r filesRig) path(file string) string { return filepath.Join(r.dir, file) }
+
+func (r filesRig) configure(source string) {
+	config := "sources: [{name: app, system: shop, " + source + "}]\nsinks: [{name: db, sqlite: {path: logs.db}}]\n"
+	r.must(os.WriteFile(r.path("logs.yaml"), []byte(config), 0o600))
+}
+
+func (r filesRig) append(file, text string) {
+	f, err := os.OpenFile(r.path(file), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
+	r.must(err)
+	_, err = f.WriteString(text)
+	r.must(err)
+	r.must(f.Close())
+}
+
+// expect runs a command, and checks its exit status and that its output has each of the texts. It returns the output.
+func (r filesRig) expect(command string, status int, texts ...string) string {
+	r.Helper()
+	cmd := exec.CommandContext(r.Context(), name, append(strings.Fields(command), "-c", "logs.yaml")...)
+	cmd.Dir, cmd.Env = r.dir, append(os.Environ(), "HOME="+r.dir, "XDG_STATE_HOME="+r.dir)
+	out, _ := cmd.CombinedOutput()
+	if got := cmd.ProcessState.ExitCode(); got != status {
+		r.Errorf("%s exits with %d, want %d:\n%s", command, got, status, out)
+	}
+	for _, text := range texts {
+		if !strings.Contains(string(out), text) {
+			r.Errorf("%s does not print %q:\n%s", command, text, out)
+		}
+	}
+	return string(out)
+}
+
+const (
+	log4jFiles   = `files: {paths: a.log}, format: log4j, pattern: "%d %p %m%n"`
+	passwordMask = ", clean: [mask: {fields: password}]"
+	secretsName  = "2026-03-14 09:00:01,001 INFO config password:\n"
+)
+
+func TestASecretInALatePartIsNotStored(t *testing.T) {
+	for kind, c := range map[string]struct{ source, first, late, reason string }{
+		"log4j":       {log4jFiles, secretsName, "  hunter2\n", "raise wait"},
+		"multiline":   {"files: {paths: a.log, multiline: java}", "password:\n", "  hunter2\n", "raise wait"},
+		"half a line": {"files: {paths: a.log}", "one\r\npassword=", "hunter2\r\n", "before its writer had finished"},
+	} {
+		t.Run(kind, func(t *testing.T) {
+			r := newFilesRig(t, c.source+passwordMask)
+			r.append("a.log", c.first)
+			r.expect("run --once", 0, "dead-lettered 0")
+			r.append("a.log", c.late)
+			out := r.expect("run --once", 0, "stored 0, dead-lettered 1", c.reason) + r.expect("query -o json", 0, "password")
+			if strings.Contains(out, "hunter2") {
+				t.Error(out)
+			}
+			r.expect("audit", 0, "missing 0")
+		})
+	}
+}
+
+func TestRemaskDoubtsAStoredPart(t *testing.T) {
+	r := newFilesRig(t, log4jFiles)
+	r.append("a.log", secretsName)
+	r.expect("run --once", 0)
+	r.append("a.log", "  hunter2\n")
+	r.expect("run --once", 0, "stored 1")
+	r.configure(log4jFiles + passwordMask)
+	r.expect("remask", 3, "only a part of a longer one")
+	r.expect("remask --erase-unreadable", 0)
+	if out := r.expect("query -o json", 0); strings.Contains(out, "hunter2") {
+		t.Error(out)
+	}
+}
