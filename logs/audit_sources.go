@@ -7,12 +7,10 @@ import (
 	"fmt"
 	"iter"
 	"math"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/topo/topo/logs/internal/audit"
-	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/layout"
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/source"
@@ -104,15 +102,16 @@ func (run *auditRun) readTopics(ctx context.Context, s *source.Source, cfg kafka
 }
 
 func (run *auditRun) planFiles(ctx context.Context, s *source.Source, in *source.Files, sinks []int) error {
-	settings, err := conf.Resolve(in.Settings)
+	settings, dir, err := in.SettingsIn(s, run.Folder)
 	if err != nil {
 		return err
 	}
-	settings.Handover = s.Handover()
-	dir := filepath.Join(run.Folder, "components", s.Name)
-	files, err := tail.Inventory(ctx, settings.Config, dir)
+	files, omissions, err := tail.Inventory(ctx, settings.Config, dir)
 	if err != nil {
 		return err
+	}
+	for _, omission := range omissions {
+		run.sourceProblems = append(run.sourceProblems, fmt.Errorf("the source %q: %w", s.Name, omission))
 	}
 	if len(files) > 0 && !slices.ContainsFunc(files, func(f tail.File) bool { return f.Origin != 0 }) {
 		run.sourceProblems = append(run.sourceProblems, fmt.Errorf("the source %q has no positions in %s: either it has "+

@@ -10,6 +10,7 @@ import (
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/source"
 	"github.com/topo/topo/spout/kafka"
+	"github.com/topo/topo/spout/tail"
 	"github.com/topo/topo/topology"
 )
 
@@ -82,6 +83,21 @@ func (s *Source) boltPlacement() []topology.Option {
 
 // Check expands the source's variables and tries to reach its input. It reads no record.
 func (s *Source) Check(ctx context.Context) error { return s.spec.Check(ctx) }
+
+// FileProblems returns the problems that a files source would meet if it continued from its positions in folder, which
+// is as in [Audit]. Unlike [Source.Check], it finds rotated files and unpacks each unread archive, which can take long.
+// A source of another kind has no such problems.
+func (s *Source) FileProblems(ctx context.Context, folder string) (problems []error, _ error) {
+	in, ok := s.spec.Input.(*source.Files)
+	if !ok {
+		return nil, nil
+	}
+	settings, dir, err := in.SettingsIn(s.spec, folder)
+	if err == nil {
+		_, problems, err = tail.Inventory(ctx, settings.Config, dir)
+	}
+	return problems, err
+}
 
 // Warnings returns what looks like a mistake in the source's rules, and the properties in its properties_file that are
 // not used. It is [Source.Check] that reports a file which cannot be read.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -24,9 +25,10 @@ type checkResult struct {
 	Error    string   `json:"error"`
 	Warnings []string `json:"warnings,omitempty"`
 
-	check func(context.Context) error
-	kafka *kafka.Config // of a Kafka source
-	lost  bool          // the source's group has lost records
+	check  func(context.Context) error
+	kafka  *kafka.Config // of a Kafka source
+	source *logs.Source  // nil unless Kind is "source"
+	lost   bool          // the source's group has lost records
 }
 
 func checkCommand(wire WireFunc) *cobra.Command {
@@ -42,11 +44,15 @@ func checkCommand(wire WireFunc) *cobra.Command {
 		if _, err := t.Graph(); err != nil {
 			return err
 		}
+		dataDir, err := cfg.DataDir()
+		if err != nil {
+			return err
+		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
 		defer cancel()
 		groups := make(chan error, 1)
 		go func() { groups <- bounded(ctx, cfg.CheckGroups) }()
-		results := checkAll(ctx, cfg)
+		results := checkAll(ctx, cfg, filepath.Join(dataDir, name))
 
 		errs := []error{<-groups}
 		out := output.NewTable(os.Stdout, "KIND", "NAME", "STATUS")
@@ -73,11 +79,11 @@ func checkCommand(wire WireFunc) *cobra.Command {
 	})
 }
 
-// checkAll tries every connection at once, so that their time-outs do not add up.
-func checkAll(ctx context.Context, cfg *logs.Config) []*checkResult {
+// checkAll tries every connection at once, so that their time-outs do not add up. folder is the topology's folder.
+func checkAll(ctx context.Context, cfg *logs.Config, folder string) []*checkResult {
 	var results []*checkResult
 	for _, source := range cfg.Sources {
-		r := &checkResult{Kind: "source", Name: source.Name(), Warnings: source.Warnings(), check: source.Check}
+		r := &checkResult{Kind: "source", Name: source.Name(), Warnings: source.Warnings(), check: source.Check, source: source}
 		if settings, err := source.Kafka(); err == nil {
 			r.kafka = &settings
 		}
@@ -98,6 +104,8 @@ func checkAll(ctx context.Context, cfg *logs.Config) []*checkResult {
 				r.Error = err.Error()
 			} else if r.kafka != nil {
 				r.checkOffsets(ctx)
+			} else if r.source != nil {
+				r.checkFiles(ctx, folder)
 			}
 		})
 	}
@@ -118,6 +126,24 @@ func (r *checkResult) checkOffsets(ctx context.Context) {
 	}
 	found := gaps(positions)
 	r.Warnings, r.lost = append(r.Warnings, found...), len(found) > 0
+}
+
+// checkFiles fails the check if a run would meet a rotated file or an archive that it cannot read. Large archives may
+// outlast the time-out, which is only a warning, since it shows nothing wrong with the source.
+func (r *checkResult) checkFiles(ctx context.Context, folder string) {
+	var problems []error
+	err := bounded(ctx, func(ctx context.Context) (err error) {
+		problems, err = r.source.FileProblems(ctx, folder)
+		return err
+	})
+	switch {
+	case err != nil && ctx.Err() != nil:
+		r.Warnings = append(r.Warnings, "not all rotated files and archives were verified: raise --timeout")
+	case err != nil:
+		r.Error = err.Error()
+	case len(problems) > 0:
+		r.Error = errors.Join(problems...).Error()
+	}
 }
 
 // bounded returns check's error, but stops waiting for it soon after ctx ends. Some work cannot be interrupted, such as

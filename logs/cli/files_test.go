@@ -1,11 +1,15 @@
 package cli
 
 import (
+	"bytes"
+	"compress/gzip"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 // A filesRig runs the program in a folder of its own, with one source and an SQLite sink.
@@ -98,4 +102,53 @@ func TestRemaskDoubtsAStoredPart(t *testing.T) {
 	if out := r.expect("query -o json", 0); strings.Contains(out, "hunter2") {
 		t.Error(out)
 	}
+}
+
+// gzipped compresses the given text, followed by 10,000 lines.
+func gzipped(start string) string {
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	fmt.Fprint(w, start)
+	for i := range 10_000 {
+		fmt.Fprintln(w, "line", i)
+	}
+	_ = w.Close() // a buffer takes every write
+	return packed.String()
+}
+
+func cutShort(archive string) string { return archive[:len(archive)-20] }
+
+func TestAuditAndCheckReportAFileThatIsNotRead(t *testing.T) {
+	for kind, c := range map[string]struct{ file, content, want string }{
+		"a damaged archive": {"b.log.gz", cutShort(gzipped("")), `b.log.gz" is not read: it cannot be unpacked`},
+		"CR line ends":      {"b.log", "a\rb\rc\r", `b.log" is not read: its lines end in CR`},
+		"an lz4 archive":    {"b.log.lz4", "\x04\x22\x4d\x18 and so on", `b.log.lz4" is not read: it is compressed`},
+		"no match":          {"c.log", "", "no file matches"},
+	} {
+		t.Run(kind, func(t *testing.T) {
+			r := newFilesRig(t, `files: {paths: [a.log, "b.*"]}`)
+			r.append("a.log", "one\n")
+			r.expect("run --once", 0, "stored 1")
+			r.append(c.file, c.content)
+			r.expect("audit", 3, "stored 1, missing 0", c.want)
+			r.expect("check", 1, c.want)
+		})
+	}
+}
+
+func TestAuditAndCheckFindADamagedArchiveThatNoPatternMatches(t *testing.T) {
+	r := newFilesRig(t, "files: {paths: a.log}")
+	r.append("a.log", "one\n")
+	r.append("a.log.2.gz", cutShort(gzipped("older than the first run\n")))
+	r.must(os.Chtimes(r.path("a.log.2.gz"), time.Time{}, time.Now().Add(-time.Hour)))
+	r.expect("check", 0)
+	r.expect("run --once", 0, "stored 1")
+	r.expect("audit", 0)
+
+	r.append("a.log.1.gz", cutShort(gzipped("one\n")))
+	r.append("new", "two\n")
+	r.must(os.Rename(r.path("new"), r.path("a.log")))
+	const want = `a.log.1.gz" is not read: it cannot be unpacked`
+	r.expect("check", 1, want)
+	r.expect("audit", 3, want)
 }

@@ -42,13 +42,17 @@ type File struct {
 
 // Inventory lists the files that a spout with the positions in dir knows or would find. It takes no lock and writes
 // nothing, so the spout may be running. The folder need not hold any positions.
-func Inventory(ctx context.Context, cfg Config, dir string) ([]File, error) {
+//
+// The list is incomplete if there are omissions. They are the problems that the spout would report: each pattern that
+// matches no file, and each file or folder that cannot be read. To find a damaged archive, Inventory unpacks every
+// archive that the spout has yet to read.
+func Inventory(ctx context.Context, cfg Config, dir string) (files []File, omissions []error, _ error) {
 	if err := cfg.Validate(); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	r, err := loadFollower(cfg, storeIn(dir), noHost{}, time.Now)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	saved := map[uint64]bool{}
 	for _, f := range r.files {
@@ -56,7 +60,7 @@ func Inventory(ctx context.Context, cfg Config, dir string) ([]File, error) {
 	}
 	r.stop = ctx.Done()
 	r.scan()
-	var files []File
+	r.report()
 	for _, p := range r.store.History {
 		files = append(files, p.describe(cfg, false))
 	}
@@ -71,7 +75,7 @@ func Inventory(ctx context.Context, cfg Config, dir string) ([]File, error) {
 		}
 		files = append(files, entry)
 	}
-	return files, ctx.Err()
+	return files, r.shown.sorted(), ctx.Err()
 }
 
 func (p *position) describe(cfg Config, present bool) File {

@@ -136,7 +136,8 @@ func (c Config) Validate() error {
 	return err
 }
 
-// Check reports each pattern that matches no file, and each file or folder that cannot be read.
+// Check reports each pattern that matches no file, and each file or folder that cannot be read. It reads only the
+// start of each file that a pattern matches: [Inventory] also finds rotated files, and verifies archives.
 func Check(ctx context.Context, cfg Config) error {
 	if err := cfg.Validate(); err != nil {
 		return err
@@ -165,13 +166,17 @@ func Check(ctx context.Context, cfg Config) error {
 // problems maps a subject, such as a pattern or a path, to what is wrong with it.
 type problems map[string]error
 
-func (p problems) join() error {
-	var errs []error
+// sorted returns the errors in the order of their subjects.
+func (p problems) sorted() (errs []error) {
 	for _, subject := range slices.Sorted(maps.Keys(p)) {
-		errs = append(errs, p[subject])
+		if p[subject] != nil {
+			errs = append(errs, p[subject])
+		}
 	}
-	return errors.Join(errs...)
+	return errs
 }
+
+func (p problems) join() error { return errors.Join(p.sorted()...) }
 
 // Spout returns the factory of a spout that emits the records of the files.
 //

@@ -96,7 +96,7 @@ func (r *rig) text(name string) string {
 
 func (r *rig) inventory() []File {
 	r.Helper()
-	files, err := Inventory(context.Background(), r.cfg, r.state)
+	files, _, err := Inventory(context.Background(), r.cfg, r.state)
 	r.must(err)
 	return files
 }

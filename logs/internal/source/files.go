@@ -158,6 +158,15 @@ func (in *Files) Connect(s *Source, task topology.Task, once bool) (c Connection
 	return c, err
 }
 
+// SettingsIn returns the settings that the source's spout runs with, and the folder of its positions. folder is the
+// topology's folder on this host.
+func (in *Files) SettingsIn(s *Source, folder string) (settings FilesSettings, dir string, err error) {
+	if settings, err = conf.Resolve(in.Settings); err == nil {
+		settings.Handover = s.Handover()
+	}
+	return settings, filepath.Join(folder, "components", s.Name), err
+}
+
 // Check implements [Input].
 func (in *Files) Check(ctx context.Context) error {
 	settings, err := conf.Resolve(in.Settings)

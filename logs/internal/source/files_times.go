@@ -294,7 +294,7 @@ func inventoryRereader(cfg tail.Config, dir string) rereader {
 		f, found := find(line)
 		var err error
 		if !found {
-			files, err = tail.Inventory(ctx, cfg, dir)
+			files, _, err = tail.Inventory(ctx, cfg, dir)
 			f, found = find(line)
 		}
 		if !found {
