@@ -42,7 +42,7 @@ func auditCommand() *cobra.Command {
 	flags.StringVar(&f.name, "name", name, "on a cluster: the `name` under which the topology was submitted")
 	flags.StringVar(&f.nimbus, "nimbus", os.Getenv("TOPO_NIMBUS"), "on a cluster: nimbus's `address`, to read the dead letters; also from TOPO_NIMBUS")
 	flags.StringVar(&f.certs, "certs", os.Getenv("TOPO_CERTS"), "on a cluster: your `folder` of certificates; also from TOPO_CERTS")
-	flags.StringVar(&f.dataDir, "data-dir", "", "the `folder` above the topology's own on this host, in place of data_dir")
+	flags.StringVar(&f.dataDir, "data-dir", "", "the data `folder` on this host, such as ./topo-data, in place of data_dir")
 	format := outputFlag(cmd, "table", "json")
 
 	cmd.PreRunE = cmdline.RefuseIf(func() bool { return !request.To.IsZero() && request.To.Before(request.From) },
