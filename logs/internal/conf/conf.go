@@ -33,6 +33,9 @@ type Doc struct {
 	root     *yaml.Node
 	mistakes []mistake
 
+	opened  map[string]*Map // the mappings that have been read, by their paths
+	unknown []unknownKey    // see locateUnknownKeys
+
 	patternBytes int  // see withinPatternBudget
 	abandoned    bool // a limit was exceeded and values now read as empty, so further mistakes are not noted
 }
@@ -49,7 +52,7 @@ func Parse(name string, data []byte) (*Doc, error) {
 	if len(data) > MaxSize {
 		return nil, fmt.Errorf("%s is larger than 1 MiB, the limit for a configuration", name)
 	}
-	d := &Doc{name: name}
+	d := &Doc{name: name, opened: map[string]*Map{}}
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
@@ -88,6 +91,10 @@ var likelyCauses = []diagnosis{
 	{regexp.MustCompile(`(?m)^ *[A-Za-z_]+:[^\s/]`), "put a space after the colon"},
 }
 
+// unquotedIndicator matches the parser's errors for a plain value, such as %d or *.log, that starts with a character
+// which YAML reserves.
+var unquotedIndicator = regexp.MustCompile(`cannot start any token|expected alphabetic or numeric character|unknown anchor`)
+
 var yamlLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 
 func syntaxError(name string, data []byte, err error) error {
@@ -107,6 +114,9 @@ func syntaxError(name string, data []byte, err error) error {
 			return fmt.Errorf("%s: not valid YAML: %s (see line %d: %s)", name, text, line, cause.hint)
 		}
 	}
+	if unquotedIndicator.MatchString(text) {
+		text += " (put a value that starts with %, *, &, @, [ or { in 'single quotes')"
+	}
 	return fmt.Errorf("%s: not valid YAML: %s", name, text)
 }
 
@@ -115,6 +125,7 @@ func (d *Doc) Root() Value { return d.value("", d.root) }
 
 // Err returns the mistakes noted so far, one a line and in the file's order, or nil.
 func (d *Doc) Err() error {
+	d.locateUnknownKeys()
 	slices.SortStableFunc(d.mistakes, func(a, b mistake) int { return cmp.Compare(a.line, b.line) })
 	var errs []error
 	for i, m := range d.mistakes {

@@ -16,6 +16,7 @@ type Map struct {
 	values  map[string]*yaml.Node
 	asked   []string
 	missing []string
+	listed  map[string]string // see ItemKeys
 
 	mistakesBefore int // in the document, when this mapping was opened
 }
@@ -23,6 +24,9 @@ type Map struct {
 // Map returns v as a mapping. An absent value is an empty one.
 func (v Value) Map() *Map {
 	m := &Map{Value: v, values: map[string]*yaml.Node{}, mistakesBefore: len(v.doc.mistakes)}
+	if v.path != "" || v.node == v.doc.root { // the absent value from OneOf has no path either
+		v.doc.opened[v.path] = m
+	}
 	switch {
 	case v.IsMap():
 		m.collect(v.node, map[*yaml.Node]bool{})
@@ -131,7 +135,7 @@ func (m *Map) Close() {
 	explained := m.Present() && !m.IsMap()
 	for _, key := range m.keys {
 		if !slices.Contains(m.asked, key.Value) {
-			m.doc.value(m.path, key).Failf("unknown key %.80q: %s", key.Value, Suggest(key.Value, m.asked))
+			m.failUnknown(key)
 			explained = true
 		}
 	}

@@ -41,9 +41,11 @@ func (c *Cleaning) ReadCleaning(source *conf.Map, p *Parsing) {
 		c.rules = append(c.rules, readExtract(name, v, p, len(c.rules) == 0))
 	}
 	c.extractRules = slices.Clone(c.rules)
+	kinds := []string{"drop", "set", "mask"}
+	source.ItemKeys("clean", kinds...)
 	for _, item := range source.Get("clean").List() {
 		m := item.Map()
-		switch kind, v := m.OneOf("drop", "set", "mask"); kind {
+		switch kind, v := m.OneOf(kinds...); kind {
 		case "drop":
 			c.rules = append(c.rules, readDrop(v, p))
 			c.Drops = true
