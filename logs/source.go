@@ -109,9 +109,9 @@ func (s *Source) Warnings() (warnings []string) {
 }
 
 // ParseFile yields the records that the source would make of the lines of a file, parsed and cleaned, and keeps no
-// position. The file is read in the source's encoding, and belongs to the group that matches its path, if one does. The
-// ids are not those of a real run. A line that would be a dead letter yields an error with its number, and the lines
-// after it follow.
+// position. The file may be compressed. It is read in the source's encoding, and belongs to the group that matches its
+// path, if one does. The ids are not those of a real run. A line that would be a dead letter yields an error with its
+// number, and the lines after it follow.
 func (s *Source) ParseFile(path string) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		if err := s.spec.ParseFile(path, func(r record.Record, err error) bool { return yield(*public(&r), err) }); err != nil {

@@ -152,3 +152,11 @@ func TestAuditAndCheckFindADamagedArchiveThatNoPatternMatches(t *testing.T) {
 	r.expect("check", 1, want)
 	r.expect("audit", 3, want)
 }
+
+func TestParseReadsAnArchive(t *testing.T) {
+	r := newFilesRig(t, "files: {paths: a.log}")
+	r.append("a.log.1.gz", gzipped(""))
+	r.expect("parse a.log.1.gz", 0, `"line 0"`, `"line 9999"`)
+	r.append("a.log.2.gz", cutShort(gzipped("")))
+	r.expect("parse a.log.2.gz", 1, "cannot be unpacked")
+}

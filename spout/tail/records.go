@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"os"
 )
 
 // This file reads records without a follower: from any reader, or from a file of an inventory.
@@ -19,6 +20,9 @@ func Records(r io.Reader, cfg Config) iter.Seq2[Record, error] {
 		head, err := buffered.Peek(headBytes)
 		if errors.Is(err, io.EOF) {
 			err = nil
+		}
+		if isTar(head) {
+			err = errBundle
 		}
 		d, invalid := cfg.dialect()
 		if err = cmp.Or(invalid, err, checkHead(head)); err != nil {
@@ -44,6 +48,24 @@ func Records(r io.Reader, cfg Config) iter.Seq2[Record, error] {
 		if !errors.Is(err, io.EOF) {
 			yield(Record{}, err)
 		}
+	}
+}
+
+// FileRecords is like [Records] for the file at path, which may be a pipe. It unpacks an archive as the spout does.
+func FileRecords(path string, cfg Config) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		file, err := os.Open(path)
+		if err != nil {
+			yield(Record{}, err)
+			return
+		}
+		defer file.Close()
+		var content io.Reader = file
+		if archive := newUnpacker(file); archive != nil {
+			defer archive.rewind()
+			content = archive
+		}
+		Records(content, cfg)(yield)
 	}
 }
 

@@ -103,5 +103,5 @@ func TestDemoWithOwnLogs(t *testing.T) {
 		}
 	}
 	demo(t, dir+"/*.log*", nil,
-		`^log_web_app--\w+ +web app +3$`, `^log_db +db +1$`, `\\x1b\[2J`, `it is compressed`, `4 of 4 records were stored`)
+		`^log_web_app--\w+ +web app +3$`, `^log_db +db +1$`, `\\x1b\[2J`, `2\.gz: it cannot be unpacked`, `4 of 4 records were stored`)
 }

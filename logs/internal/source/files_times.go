@@ -314,13 +314,7 @@ func sampleRereader(cfg tail.Config, path string, info fs.FileInfo) rereader {
 			if !info.Mode().IsRegular() {
 				return
 			}
-			file, err := os.Open(path)
-			if err != nil {
-				yield(tail.Record{}, err)
-				return
-			}
-			defer file.Close()
-			for line, err := range tail.Records(file, cfg) {
+			for line, err := range tail.FileRecords(path, cfg) {
 				if (err != nil || line.Offset >= from) && !yield(line, err) {
 					return
 				}

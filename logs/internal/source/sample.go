@@ -38,13 +38,7 @@ func (s *Source) ParseFile(path string, yield func(record.Record, error) bool) e
 	if err != nil {
 		return err
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-
-	for line, err := range tail.Records(file, settings.Config) {
+	for line, err := range tail.FileRecords(path, settings.Config) {
 		if err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
