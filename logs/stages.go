@@ -27,7 +27,7 @@ func (s *Source) Parse(t *topology.Topology, in topology.Input[Record]) topology
 			s.onStart(task.Logger())
 		}
 		p, err := s.spec.NewTaskParser(task.Logger())
-		b := &parseBolt{parser: p}
+		b := &parseBolt{source: s.spec, parser: p}
 		if !s.spec.HasRules() {
 			b.counts = stage.NewSystemCounters(task)
 		} else if _, cleaned := s.cleaned.Load(t); !cleaned && err == nil {
@@ -40,6 +40,7 @@ func (s *Source) Parse(t *topology.Topology, in topology.Input[Record]) topology
 }
 
 type parseBolt struct {
+	source *source.Source
 	parser *source.Parser
 	counts *stage.SystemCounters // nil if a later stage cleans the records
 }
@@ -48,7 +49,7 @@ func (b *parseBolt) Execute(c *topology.Context, r Record, out topology.Stream[R
 	if err := b.parser.Parse(r.internal()); errors.Is(err, stage.ErrDropped) {
 		return nil
 	} else if err != nil {
-		return topology.Permanent(err)
+		return topology.Permanent(b.source.Locate(err, r.internal().Origin))
 	}
 	if b.counts != nil {
 		b.counts.Add(r.System)
@@ -74,7 +75,7 @@ func (s *Source) Clean(t *topology.Topology, parsed topology.Stream[Record]) top
 			}
 		}
 		steps, err := conf.Resolve(s.spec.NewCleaner)
-		return &cleanBolt{cleaner: steps, counts: stage.NewSystemCounters(task), dropped: task.Counter("dropped")}, err
+		return &cleanBolt{source: s.spec, cleaner: steps, counts: stage.NewSystemCounters(task), dropped: task.Counter("dropped")}, err
 	}
 	options := s.boltPlacement()
 	if s.spec.Masks {
@@ -94,6 +95,7 @@ func (s *Source) newReplayGuard() (func(*Record) error, error) {
 }
 
 type cleanBolt struct {
+	source  *source.Source
 	cleaner stage.Cleaner
 	counts  *stage.SystemCounters
 	dropped topology.Counter
@@ -109,7 +111,7 @@ func (b *cleanBolt) Execute(c *topology.Context, r Record, out topology.Stream[R
 	case errors.Is(err, stage.ErrDropped):
 		b.dropped.Add(1)
 	default:
-		return topology.Permanent(err)
+		return topology.Permanent(b.source.Locate(err, r.internal().Origin))
 	}
 	return nil
 }

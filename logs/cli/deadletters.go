@@ -130,6 +130,6 @@ func replayLettersCommand(wire WireFunc) *cobra.Command {
 		}
 		spout := cfg.DeadLetters.Replay(t)
 		topology.Main(t)
-		return printSummary(cfg, t, replayName, spout, format)
+		return printSummary(cmd, cfg, t, replayName, spout, format)
 	})
 }

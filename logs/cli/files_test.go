@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -159,4 +160,13 @@ func TestParseReadsAnArchive(t *testing.T) {
 	r.expect("parse a.log.1.gz", 0, `"line 0"`, `"line 9999"`)
 	r.append("a.log.2.gz", cutShort(gzipped("")))
 	r.expect("parse a.log.2.gz", 1, "cannot be unpacked")
+}
+
+func TestARunSaysWhereADeadLetterCameFromAndHowToListIt(t *testing.T) {
+	r := newFilesRig(t, "files: {paths: a.log}, format: json")
+	r.append("a.log", "{}\nbad\n")
+	out := r.expect("run --once", 0, "to list them: topo dead-letters logtopology list --data-dir ./topo-data\n")
+	if !regexp.MustCompile(`task error.*dead letter: .*a\.log, offset 3\)`).MatchString(out) {
+		t.Error(out)
+	}
 }

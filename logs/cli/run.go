@@ -37,7 +37,7 @@ func runCommand(wire WireFunc) *cobra.Command {
 			return err
 		}
 		topology.Main(t) // on a cluster it does not return
-		if err := printSummary(cfg, t, name, "", format); err != nil {
+		if err := printSummary(cmd, cfg, t, name, "", format); err != nil {
 			return err
 		}
 		if lost := counted(t, lostRecords); *once && lost > 0 {

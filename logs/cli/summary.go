@@ -4,8 +4,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/spf13/cobra"
 
 	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/cli/cmdline"
@@ -31,6 +34,8 @@ type summary struct {
 	StoredBy       map[string]uint64 `json:"stored_by"`
 	DeadLetteredBy map[string]uint64 `json:"dead_lettered_by"`
 
+	listLocal, listTopic string // the commands that list the dead letters
+
 	verb       string
 	components []string
 	reasons    map[string]string
@@ -39,7 +44,7 @@ type summary struct {
 
 // printSummary prints what the topology t, with the given name, has done. replay is the name of the spout that read
 // dead letters, or empty for an ordinary run.
-func printSummary(cfg *logs.Config, t *topology.Topology, name, replay string, format *cmdline.Format) error {
+func printSummary(cmd *cobra.Command, cfg *logs.Config, t *topology.Topology, name, replay string, format *cmdline.Format) error {
 	dir, err := cfg.DataDir()
 	if err != nil {
 		return err
@@ -48,6 +53,8 @@ func printSummary(cfg *logs.Config, t *topology.Topology, name, replay string, f
 		DeadLetters: filepath.Join(dir, name, "dead-letters"), verb: "read",
 		StoredBy: map[string]uint64{}, DeadLetteredBy: map[string]uint64{}, reasons: map[string]string{},
 	}
+	s.listLocal = fmt.Sprintf("topo dead-letters %s list --data-dir %s", name, shellWord(dir))
+	s.listTopic = fmt.Sprintf("%s dead-letters list --config %s", cmd.Root().Name(), shellWord(cmd.Flag("config").Value.String()))
 	s.LostRecords, s.LostBytes = counted(t, lostRecords), counted(t, lostBytes)
 	if replay != "" {
 		s.verb = "replayed"
@@ -128,8 +135,24 @@ func (s *summary) write(format *cmdline.Format) error {
 		fmt.Printf("The dead letters are in the Kafka topic %s (%d) and in %s (%d)\n",
 			s.Topic, s.InTopic, printable.Line(s.DeadLetters), s.DeadLettered-s.InTopic)
 	}
+	if s.InTopic > 0 {
+		fmt.Printf("  to list them: %s\n", printable.Line(s.listTopic))
+	}
+	if s.DeadLettered > s.InTopic {
+		fmt.Printf("  to list them: %s\n", printable.Line(s.listLocal))
+	}
 	if s.refusal != "" {
 		fmt.Printf("  the topic's last refusal: %s\n", printable.Line(s.refusal))
 	}
 	return nil
+}
+
+var plainWord = regexp.MustCompile(`^[\w./-]+$`)
+
+// shellWord quotes text, if a shell would not take it for one literal word.
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

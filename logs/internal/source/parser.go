@@ -2,7 +2,9 @@ package source
 
 import (
 	"cmp"
+	"fmt"
 	"log/slog"
+	"strings"
 
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/record"
@@ -45,6 +47,20 @@ func (p *Parser) Parse(r *record.Record) error {
 	}
 	p.parser.WarnOnce(p.log, r)
 	return nil
+}
+
+// Locate adds to a record's error where the record came from. A source with a mask leaves out a host and a file that
+// the sender has named, since those are not masked yet.
+func (s *Source) Locate(err error, from record.Origin) error {
+	switch {
+	case from.Topic != "":
+		return fmt.Errorf("%w (from %s[%d], offset %d)", err, from.Topic, from.Partition, from.Offset)
+	case s.OwnOrigin:
+		return fmt.Errorf("%w (from %s, offset %d)", err, from.File, from.Offset)
+	case s.Masks || from.Host+from.File == "":
+		return err
+	}
+	return fmt.Errorf("%w (from %.200q)", err, strings.Trim(from.Host+":"+from.File, ":"))
 }
 
 // A Chain parses and cleans a source's records as its bolts do, but outside a topology and on one goroutine.
