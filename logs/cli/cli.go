@@ -13,6 +13,8 @@ package cli
 import (
 	"context"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -21,8 +23,8 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// name is the name of the program and of its topology. It is stored, as the topology's folder within data_dir, and is
-// the name on a cluster unless `topo submit --name` gives another.
+// name is the name of the topology, whatever the program is called. It is stored, as the topology's folder within
+// data_dir, and is the name on a cluster unless `topo submit --name` gives another.
 const name = "logtopology"
 
 // A WireFunc adds the pipeline that cfg describes to t. It must add each source's spout by calling read.
@@ -46,7 +48,9 @@ func (wire WireFunc) build(name string, cfg *logs.Config, read ReadFunc, more ..
 // Main runs the command that the process's arguments name, and exits. The exit status is 0 for success, 1 for a failure,
 // 2 for a wrong command line, and 3 for an answer that is incomplete.
 func Main(wire WireFunc) {
-	os.Exit(cmdline.Run(context.Background(), rootCommand(wire), func(err error, status int) {
+	root := rootCommand(wire)
+	setProgramName(root, filepath.Base(os.Args[0]))
+	os.Exit(cmdline.Run(context.Background(), root, func(err error, status int) {
 		if status == exitPartial {
 			report("warning", err)
 		} else {
@@ -61,6 +65,17 @@ func rootCommand(wire WireFunc) *cobra.Command {
 		deadLettersCommand(wire), indicesCommand(), offsetsCommand(), auditCommand(), remaskCommand())
 	cmdline.RefuseRepeats(root, "offset") // the values of --offset add up, though pflag does not know it as a list
 	return root
+}
+
+// setProgramName makes the help of cmd and of its subcommands call the program by the given name.
+func setProgramName(cmd *cobra.Command, program string) {
+	if !cmd.HasParent() {
+		cmd.Use = program
+	}
+	cmd.Example = strings.ReplaceAll(cmd.Example, "  "+name+" ", "  "+program+" ")
+	for _, sub := range cmd.Commands() {
+		setProgramName(sub, program)
+	}
 }
 
 const exitPartial = 3

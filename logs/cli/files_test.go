@@ -16,12 +16,12 @@ import (
 // A filesRig runs the program in a folder of its own, with one source and an SQLite sink.
 type filesRig struct {
 	*testing.T
-	dir string
+	dir, program string
 }
 
 func newFilesRig(t *testing.T, source string) filesRig {
 	t.Parallel()
-	r := filesRig{t, t.TempDir()}
+	r := filesRig{t, t.TempDir(), name}
 	r.configure(source)
 	return r
 }
@@ -52,6 +52,7 @@ func (r filesRig) append(file, text string) {
 func (r filesRig) expect(command string, status int, texts ...string) string {
 	r.Helper()
 	cmd := exec.CommandContext(r.Context(), name, append(strings.Fields(command), "-c", "logs.yaml")...)
+	cmd.Args[0] = r.program
 	cmd.Dir, cmd.Env = r.dir, append(os.Environ(), "HOME="+r.dir, "XDG_STATE_HOME="+r.dir)
 	out, _ := cmd.CombinedOutput()
 	if got := cmd.ProcessState.ExitCode(); got != status {
@@ -167,6 +168,17 @@ func TestARunSaysWhereADeadLetterCameFromAndHowToListIt(t *testing.T) {
 	r.append("a.log", "{}\nbad\n")
 	out := r.expect("run --once", 0, "to list them: topo dead-letters logtopology list --data-dir ./topo-data\n")
 	if !regexp.MustCompile(`task error.*dead letter: .*a\.log, offset 3\)`).MatchString(out) {
+		t.Error(out)
+	}
+}
+
+func TestACopyHasItsOwnNameOnlyInHelp(t *testing.T) {
+	r := newFilesRig(t, "files: {paths: a.log}")
+	r.append("a.log", "one\n")
+	r.expect("run --once", 0, "stored 1")
+	r.program = copiedName
+	r.expect("run --once", 0, "read 0")
+	if out := r.expect("offsets set --help", 0, "mylogs offsets set"); strings.Contains(out, name) {
 		t.Error(out)
 	}
 }

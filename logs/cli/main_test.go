@@ -10,10 +10,13 @@ import (
 	"github.com/topo/topo/topology"
 )
 
+// copiedName is the name of a user's own copy of the program.
+const copiedName = "mylogs"
+
 // TestMain puts the test binary on the PATH under the program's name. Run by that name, the binary is the program, so
 // the race detector covers the commands too.
 func TestMain(m *testing.M) {
-	if filepath.Base(os.Args[0]) == name {
+	if program := filepath.Base(os.Args[0]); program == name || program == copiedName {
 		Main(wire)
 	}
 	bin, err := os.MkdirTemp("", name)
