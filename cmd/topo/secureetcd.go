@@ -18,20 +18,22 @@ func (c *cli) secureEtcd() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "secure-etcd --certs FOLDER",
-		Short: "Keep supervisors from changing in etcd what the cluster runs",
+		Short: "Turn on etcd's access control",
 		Long: `Turn on etcd's own access control, with a user for nimbuses and one for supervisors. A supervisor can then
 write only its host's record and its workers' addresses. Give --certs the folder of a member of etcd.
 
 It is safe to repeat, and to run while the cluster does.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if c.certs == "" {
+				return errors.New("--certs is required: give the folder of a member of etcd, such as FOLDER/etcd-HOST")
+			}
 			withTLS, err := endpoint.Etcd(members, c.certs, true)
 			if err != nil {
 				return fmt.Errorf("%w; this needs the folder of a member of etcd, such as FOLDER/etcd-HOST", nameFlags(err))
 			}
 			if withTLS == nil {
-				return errors.New("etcd knows its users by their certificates: give --certs the folder of one of " +
-					"its members, and write --etcd without http://")
+				return errors.New("etcd knows its users by their certificates: write --etcd without http://")
 			}
 			store, err := etcdstate.Open(members, prefix, withTLS...)
 			if err != nil {

@@ -53,6 +53,12 @@ func Open(endpoints []string, prefix string, options ...grpc.DialOption) (*Store
 	if len(endpoints) == 0 {
 		return nil, errors.New("no etcd is named: give its address with Config.Etcd")
 	}
+	for _, member := range endpoints {
+		addr := strings.TrimPrefix(strings.TrimPrefix(member, "http://"), "https://")
+		if !strings.Contains(addr, ":") { // a socket's address has a colon too, after its scheme
+			return nil, fmt.Errorf("Config.Etcd: %q has no port: write it as HOST:PORT, such as 127.0.0.1:2379", member)
+		}
+	}
 	reconnect := backoff.DefaultConfig
 	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, time.Second
 	client, err := clientv3.New(clientv3.Config{

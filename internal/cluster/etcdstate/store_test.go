@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -210,4 +211,12 @@ func testLease(t *testing.T, f *fixture) {
 	f.await(func(s *Snapshot) bool { return s.Revision > revoked.Header.Revision && s.Hosts["h"] != nil })
 	leave()
 	f.await(func(s *Snapshot) bool { return s.Hosts["h"] == nil })
+}
+
+func TestAnAddressNeedsAPort(t *testing.T) {
+	for _, member := range []string{"127.0.0.1", "http://127.0.0.1"} {
+		if _, err := Open([]string{"127.0.0.1:1", member}, ""); err == nil || !strings.Contains(err.Error(), "has no port") {
+			t.Errorf("%s: got %v", member, err)
+		}
+	}
 }

@@ -56,6 +56,9 @@ func Etcd(members []string, certs string, allowRemote bool) ([]grpc.DialOption, 
 // usually has its own, and a port that the kernel forwards to a container.
 func PlainEtcd(members []string, trust *Trust) []grpc.DialOption {
 	if trust.Credentials() != nil || slices.ContainsFunc(members, namesTLS) {
+		if len(members) > 0 && strings.HasPrefix(members[0], "http://") {
+			return []grpc.DialOption{grpc.WithChainUnaryInterceptor(explainPlain)}
+		}
 		return nil
 	}
 	check := func(peer otherEnd) error {
@@ -68,7 +71,7 @@ func PlainEtcd(members []string, trust *Trust) []grpc.DialOption {
 		return fmt.Errorf("it belongs to the user %q, who could make this cluster run anything: "+
 			"if that is the etcd you mean, give Config.AllowUsers %[1]s", userName(peer.uid))
 	}
-	return []grpc.DialOption{expectUser(check), grpc.WithChainUnaryInterceptor(explainUser)}
+	return []grpc.DialOption{expectUser(check), grpc.WithChainUnaryInterceptor(explainPlain)}
 }
 
 // OpenEtcd returns the members that are reached over TCP without TLS, and so cannot authenticate their clients.
@@ -86,13 +89,22 @@ func namesTLS(member string) bool {
 	return strings.HasPrefix(member, "https://") || strings.HasPrefix(member, "unixs:")
 }
 
-// explainUser replaces a time-out with its cause if the client has refused the user that runs etcd.
-func explainUser(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn,
+// explainPlain replaces a time-out with its cause if the client has refused the user that runs etcd, or if etcd has hung
+// up on a client without TLS.
+func explainPlain(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn,
 	invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
 ) error {
 	err := invoke(ctx, method, req, reply, conn, opts...)
-	if status.Code(err) == codes.DeadlineExceeded && strings.Contains(err.Error(), distrusted) {
+	if status.Code(err) != codes.DeadlineExceeded {
+		return err
+	}
+	says := func(words string) bool { return strings.Contains(err.Error(), words) }
+	switch {
+	case says(distrusted):
 		return errors.New(Mistrust(err, nil))
+	case says("preface: EOF"), says("preface: unexpected EOF"), says("connection reset by peer"), says("write: broken pipe"):
+		return errors.New("it hangs up on a client without TLS: if it uses TLS, give Config.Certs, " +
+			"and write its address without http://")
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -201,5 +202,29 @@ func TestPlainLinksStayOnLoopback(t *testing.T) {
 		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", members, err, want)
 		}
+	}
+}
+
+func TestAnEtcdWithTLSIsNotTakenForAnOutage(t *testing.T) {
+	pair := must(pki.ReadPair(filepath.Join(newAuthority(t).folder(pki.Etcd, time.Hour), pki.EtcdServerFile)))
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	server := grpc.NewServer(grpc.Creds(credentials.NewServerTLSFromCert(pair)))
+	go func() { _ = server.Serve(listener) }()
+	defer server.Stop()
+	addr := listener.Addr().String()
+
+	conn := must(grpc.NewClient(addr, PlainEtcd([]string{addr}, Everyone())...))
+	defer conn.Close()
+	_ = conn.Invoke(t.Context(), "/etcdserverpb.KV/Range", nil, nil) // returns once the connection has failed
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	err := conn.Invoke(ctx, "/etcdserverpb.KV/Range", nil, nil, grpc.WaitForReady(true)) // as etcd's client calls
+	if err == nil || !strings.Contains(err.Error(), "if it uses TLS, give Config.Certs") {
+		t.Errorf("got %v", err)
+	}
+
+	_, err = askStatus(t, must(Dial(addr, NewTrust("", newAuthority(t).creds(pki.Admin), nil), pki.Nimbus)))
+	if !strings.Contains(Mistrust(err, nil), "it is not a nimbus") {
+		t.Errorf("a call for a nimbus got %v", err)
 	}
 }

@@ -62,10 +62,12 @@ func (id Identity) uri() *url.URL {
 	return &url.URL{Scheme: scheme, Host: string(id.Role), Path: "/" + id.Name}
 }
 
+var errNoRole = errors.New("the certificate names no role in a Topo cluster: make one with `topo certs`")
+
 // identify returns the identity that a certificate claims, without verifying it.
 func identify(cert *x509.Certificate) (Identity, error) {
 	if len(cert.URIs) != 1 || cert.URIs[0].Scheme != scheme || cert.IsCA {
-		return Identity{}, errors.New("the certificate names no role in a Topo cluster: make one with `topo certs`")
+		return Identity{}, errNoRole
 	}
 	uri := cert.URIs[0]
 	return Identity{Role(uri.Host), strings.TrimPrefix(uri.Path, "/")}, nil

@@ -42,6 +42,9 @@ func (c *Credentials) ClientTLS(want Identity) (*tls.Config, error) {
 		InsecureSkipVerify: true, // VerifyConnection checks the chain, and an identity in place of a host name
 		VerifyConnection: func(state tls.ConnectionState) error {
 			got, err := verify(state.PeerCertificates, k.authorities.pool)
+			if errors.Is(err, errNoRole) {
+				err = fmt.Errorf("it is not a %s, since its certificate names no role in a Topo cluster: check the address", want.Role)
+			}
 			if err == nil && (got.Role != want.Role || want.Name != "" && got.Name != want.Name) {
 				err = fmt.Errorf("%s answers there, and not a %s: check the address", got, want)
 			}
