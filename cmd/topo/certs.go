@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -47,20 +48,29 @@ reached, or by several joined with +. Any other name is only for logs. Naming a 
 			if days < 1 || days > maxDays {
 				return fmt.Errorf("--days must be from 1 to %d", maxDays)
 			}
-			if entries, _ := os.ReadDir(args[0]); len(entries) == 0 && (len(holders) == 0 || revoke) {
+			entries, _ := os.ReadDir(args[0])
+			if len(entries) == 0 && (len(holders) == 0 || revoke) {
 				return fmt.Errorf("%s has no certificates: name some holders to make them, such as admin=NAME", args[0])
 			}
 			authority, err := pki.OpenAuthority(args[0])
 			if err != nil {
 				return err
 			}
+			if len(entries) == 0 {
+				cmd.PrintErrf("Created a new authority in %s. An existing cluster does not accept its certificates.\n",
+					filepath.Join(args[0], "ca"))
+			}
 			if revoke {
 				if err := authority.Revoke(holders); err != nil {
 					return err
 				}
-				cmd.PrintErrf("This takes effect on each nimbus once you copy its folder's %s to it.\n", pki.RevokedFile)
+				cmd.PrintErrf("Copy %s to every nimbus. A nimbus that lacks it still accepts the revoked holders.\n",
+					filepath.Join(args[0], "nimbus-NAME", pki.RevokedFile))
 			} else if err := issue(authority, holders, renew, time.Now().AddDate(0, 0, days)); err != nil {
 				return err
+			}
+			if renew {
+				cmd.PrintErrln("Copy each folder to its holder.")
 			}
 			return c.printHolders(cmd, authority)
 		},

@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 )
@@ -41,4 +42,22 @@ func TestCerts(t *testing.T) {
 	u.ok("certs", "my certs", "--revoke", "admin=ada")
 	mustSay(t, u.ok("certs", "my certs", "--renew"), "revoked")
 	mustSay(t, u.fails(1, "certs", "my certs", "admin=ada"), "choose another")
+}
+
+func TestCertsSaysWhenAFolderIsTheWrongOne(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(t.TempDir(), "certs")
+	for i, holder := range []string{"admin=ada", "admin=bo"} {
+		var out strings.Builder
+		root := new(cli).root()
+		root.SetOut(&out)
+		root.SetErr(&out)
+		root.SetArgs([]string{"certs", dir, holder})
+		if err := root.Execute(); err != nil || strings.Contains(out.String(), "Created a new authority") != (i == 0) {
+			t.Errorf("for %s it printed %q: %v", holder, &out, err)
+		}
+	}
+	u, ada := user{t: t, dir: dir}, filepath.Join(dir, "admin-ada")
+	mustSay(t, u.fails(1, "certs", ada), "is one holder's folder")
+	mustSay(t, u.fails(1, "list", "--certs", filepath.Join(ada, "identity.pem")), "is a file: name the folder")
 }

@@ -47,6 +47,12 @@ func OpenAuthority(dir string) (*Authority, error) {
 	if err != nil {
 		return nil, err
 	}
+	holds := func(file string) bool {
+		return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == file })
+	}
+	if !holds(authorityDir) && (holds(IdentityFile) || holds(PeerFile)) {
+		return nil, fmt.Errorf("%s is one holder's folder: name the folder that `topo certs` made it in", dir)
+	}
 	a := &Authority{dir: dir}
 	for file, pair := range a.files() {
 		*pair, err = readAs(filepath.Join(dir, authorityDir, file), parsePair)

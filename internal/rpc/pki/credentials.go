@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -39,6 +40,9 @@ func Load(dir string, role Role) (*Credentials, error) {
 	k, err := readKeys(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%w: name one holder's folder, such as FOLDER/admin-NAME, of those that `topo certs` made", err)
+	}
+	if errors.Is(err, syscall.ENOTDIR) {
+		err = fmt.Errorf("%s is a file: name the folder that contains it", dir)
 	}
 	if err == nil && role != "" && k.id.Role != role {
 		err = fmt.Errorf("%s holds the certificate of %s, and a %s needs its own: "+
