@@ -24,6 +24,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"os/user"
+	"strconv"
 	"sync"
 	"time"
 
@@ -245,6 +249,9 @@ func (w *Worker) retryStore(ctx context.Context, try func() error) error {
 			w.problems.SetProblem(subject, nil)
 			return err
 		}
+		if errors.Is(err, fs.ErrPermission) {
+			err = fmt.Errorf("%w: the user %s must be able to write there", err, userName())
+		}
 		if ctx.Err() == nil {
 			w.problems.SetProblem(subject, err)
 		}
@@ -252,4 +259,12 @@ func (w *Worker) retryStore(ctx context.Context, try func() error) error {
 			return context.Cause(ctx)
 		}
 	}
+}
+
+// userName returns the name of the user that this process runs as, or else the user's id.
+func userName() string {
+	if u, err := user.Current(); err == nil {
+		return u.Username
+	}
+	return strconv.Itoa(os.Getuid())
 }

@@ -1,6 +1,8 @@
 package recovery
 
 import (
+	"context"
+	"io/fs"
 	"log/slog"
 	"testing"
 	"testing/synctest"
@@ -27,6 +29,23 @@ func TestTheStoreIsAProblemWhileAnyCallIsSlow(t *testing.T) {
 			if got := len(problems) == 1 && problems[0].GetSubject() == metrics.SubjectSlowStore; got != want {
 				t.Errorf("after %d s the problems are %v", 7*(i+1), problems)
 			}
+		}
+	})
+}
+
+func TestAStoreThatDeniesAccessNamesTheUser(t *testing.T) {
+	store, err := objects.Open(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		w := &Worker{store: store, problems: engine.NewBoard(slog.New(slog.DiscardHandler))}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_ = w.retryStore(ctx, func() error { return fs.ErrPermission })
+		want := "permission denied: the user " + userName() + " must be able to write there"
+		if problems := w.problems.Problems(); len(problems) != 1 || problems[0].GetError() != want {
+			t.Errorf("the problems are %v", problems)
 		}
 	})
 }

@@ -122,7 +122,7 @@ func (e *analysis) findRestoreLoop(own *topov1.Checkpoints) *topov1.Finding {
 func (e *analysis) findStalledCheckpoint(own *topov1.Checkpoints, problems map[string]*topov1.Problem, whole bool) *topov1.Finding {
 	stalled := func(seconds float64, p *topov1.Problem, text, advice string) *topov1.Finding {
 		f := e.find(degraded, topov1.Cause_CAUSE_STALLED_CHECKPOINTS, nil, text, advice)
-		if seconds >= stalledCheckpoint {
+		if seconds >= stalledCheckpoint || e.running == 0 { // a degraded topology still works
 			f.State = unhealthy
 		}
 		f.Error = p.GetError()

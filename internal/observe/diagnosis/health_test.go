@@ -146,6 +146,13 @@ var verdicts = map[string]struct {
 	"a frozen worker":     {func(s scene) { s.Workers[1].Fresh = false }, "unhealthy worker_down: worker 1, on h, does not answer"},
 	"a silent supervisor": {func(s scene) { s.takeDown(1, topov1.WorkerState_WORKER_STATE_UNSPECIFIED) }, "unhealthy worker_down"},
 	"a lost supervisor":   {func(s scene) { s.takeDown(1, topov1.WorkerState_WORKER_STATE_LOST) }, "unhealthy worker_down"},
+	"a start that waits for the checkpoint store": {func(s scene) {
+		s.Graph.Checkpointed, s.Assignment.Since = true, ago(20)
+		for _, w := range s.Workers {
+			w.Report.Phase = topov1.WorkerPhase_WORKER_PHASE_STARTING
+		}
+		s.Workers[0].Report.Problems = outage("checkpoint store", 7)
+	}, "unhealthy stalled_checkpoints"},
 	"a start": {func(s scene) {
 		s.takeDown(1, topov1.WorkerState_WORKER_STATE_PREPARING)
 		s.Assignment.Since = ago(20)
