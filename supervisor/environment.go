@@ -40,6 +40,7 @@ type environment struct {
 
 	exposed  sync.Map // the world-readable files that have been warned about
 	withheld sync.Map // by topology, the names in own that its last worker did not get
+	misnamed sync.Map // the files that warnOfMisnamed has reported
 }
 
 // setUpEnvironment creates s.env. It also hides this process's environment, so that workers of the same user cannot
@@ -78,14 +79,29 @@ func newEnvironment(cfg Config, own []string, secrets *secrets, log *slog.Logger
 	}
 	entries, err := os.ReadDir(e.dir)
 	if err != nil {
-		return nil, fmt.Errorf("Config.EnvDir: %w; make it with `install -d -m 700`", err)
+		return nil, fmt.Errorf("Config.EnvDir: %w; make it with `install -d -m 700 %s`", err, e.dir)
 	}
 	for _, entry := range entries {
 		if strings.HasSuffix(entry.Name(), envSuffix) {
 			_, _ = e.read(filepath.Join(e.dir, entry.Name())) // a bad file stops only its topology, which reports it
 		}
 	}
+	e.warnOfMisnamed()
 	return e, nil
+}
+
+// warnOfMisnamed warns, once for each, of the files in the folder that no topology will get.
+func (e *environment) warnOfMisnamed() {
+	entries, _ := os.ReadDir(e.dir) // the callers report a folder that is missing
+	for _, entry := range entries {
+		file := entry.Name()
+		if entry.IsDir() || strings.HasPrefix(file, ".") || strings.HasSuffix(file, envSuffix) {
+			continue
+		}
+		if _, warned := e.misnamed.LoadOrStore(file, true); !warned {
+			e.log.Warn("ignoring a file in Config.EnvDir that is not named TOPOLOGY.env", "file", filepath.Join(e.dir, file))
+		}
+	}
 }
 
 // inherited returns the supervisor's variables that a topology gets.
@@ -139,6 +155,7 @@ func (e *environment) privateFiles(topology string) ([]string, error) {
 	}
 	path := filepath.Join(e.dir, topology+envSuffix)
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		e.warnOfMisnamed() // the file may be newer than the supervisor
 		return e.files[topology], nil
 	}
 	return slices.Concat([]string{path}, e.files[topology]), nil

@@ -165,3 +165,21 @@ func TestDoubtfulSettingsAreWarnedOf(t *testing.T) {
 		t.Errorf("got %v, and the log\n%s", err, got)
 	}
 }
+
+func TestAMisnamedFileOfSecretsIsReportedOnce(t *testing.T) {
+	dir := t.TempDir()
+	writeEnv(t, dir, "billing.env", "DB=password")
+	writeEnv(t, dir, "early.txt", "DB=password")
+	var log strings.Builder
+	e, err := newEnvironment(Config{EnvDir: dir}, nil, new(secrets), slog.New(slog.NewTextHandler(&log, nil)))
+	if err != nil || !strings.Contains(log.String(), "early.txt") {
+		t.Fatalf("at the start it logged %q: %v", &log, err)
+	}
+	writeEnv(t, dir, "shop", "DB=password")
+	for range 2 {
+		_, _ = e.privateFiles("shop")
+	}
+	if strings.Count(log.String(), "not named TOPOLOGY.env") != 2 {
+		t.Errorf("it logged:\n%s", &log)
+	}
+}

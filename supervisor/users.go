@@ -102,7 +102,7 @@ func lookUp(nameOrID string) (*account, error) {
 		u, err = user.LookupId(nameOrID)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w; make it with `useradd --system`", err)
+		return nil, fmt.Errorf("%w; make it with `useradd --system %s`", err, nameOrID)
 	}
 	groups, err := u.GroupIds()
 	if err != nil {
