@@ -3,7 +3,9 @@ package nimbus
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -16,6 +18,9 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
+// pingTimeout is how long a list of the hosts waits for their supervisors.
+const pingTimeout = time.Second
+
 // Nodes implements topov1.NimbusServer.
 func (s *server) Nodes(ctx context.Context, _ *topov1.NodesRequest) (*topov1.NodesResponse, error) {
 	snap, err := s.read(ctx)
@@ -25,7 +30,19 @@ func (s *server) Nodes(ctx context.Context, _ *topov1.NodesRequest) (*topov1.Nod
 	if snap, err = recalled(s.store.RecallAbsentHosts(ctx, snap)); err != nil {
 		return nil, err
 	}
-	return &topov1.NodesResponse{Nodes: scheduler.Nodes(snap), Leader: snap.Leader}, nil
+	// A lease shows only that a host reaches etcd. Any answer, even an error, shows that nimbus reaches the host.
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	failures := s.fanOut(snap, slices.Collect(maps.Keys(snap.Hosts)), func(_ string, conn peerConn) error {
+		_, err := privatepb.NewSupervisorClient(conn).Probe(ctx, &privatepb.ProbeRequest{})
+		return err
+	})
+	nodes := scheduler.Nodes(snap)
+	for _, n := range nodes {
+		code := status.Code(failures[n.GetHost().GetId()])
+		n.Unreachable = code == codes.Unavailable || code == codes.DeadlineExceeded
+	}
+	return &topov1.NodesResponse{Nodes: nodes, Leader: snap.Leader}, nil
 }
 
 // ResumeNode implements topov1.NimbusServer.

@@ -94,6 +94,11 @@ func TestSurveys(t *testing.T) {
 				t.Errorf("%d topologies are affected, want %d: %s", n, tenants, problems)
 			}
 		}
+		for _, n := range must(d.api.Nodes(ctx, &topov1.NodesRequest{})).GetNodes() {
+			if n.GetUnreachable() != (n.GetHost().GetId() == first.id) {
+				t.Errorf("the list of hosts has %v", n)
+			}
+		}
 		first.serve(f.tb)
 		if n, problems := others(); n > 0 {
 			t.Error(problems)

@@ -21,7 +21,8 @@ func (c *cli) nodes() *cobra.Command {
 		Long: `List the cluster's hosts, with the cores and memory that their tasks claim.
 
 A lost host is listed for as long as it has tasks or may hold dead letters. A host whose disk is full or failing is
-unhealthy: it takes no work, and a line below the table says why.`,
+unhealthy: it takes no work, and a line below the table says why. A host is unreachable if it has its lease but does
+not answer nimbus.`,
 		Args: cobra.NoArgs,
 		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, _ []string) error {
 			resp, err := client.Nodes(cmd.Context())

@@ -145,7 +145,8 @@ func (e *analysis) checkWorker(w *topov1.WorkerStatus) (isStarting bool) {
 	case lost:
 		down(unhealthy, "has lost its supervisor", checkSupervisor)
 	default:
-		down(unhealthy, "may not be running: its supervisor does not answer", checkSupervisor)
+		down(unhealthy, "may not be running: its supervisor does not answer", checkSupervisor+
+			" If it runs, check its --advertise, and that the firewall lets nimbus reach that address.")
 	}
 	return false
 }

@@ -25,9 +25,9 @@ type Nodes struct {
 // Node is one host. For a lost host, only the id and the work placed on it are known.
 type Node struct {
 	ID string `json:"id"`
-	// State is live, unhealthy, lost, draining or drained.
+	// State is live, unhealthy, unreachable, lost, draining or drained.
 	State string `json:"state"`
-	// Problem says why the host takes no work, or not every program. It continues a sentence that begins with the host.
+	// Problem says what is wrong with the host. It continues a sentence that begins with the host.
 	Problem    string            `json:"problem"`
 	Live       bool              `json:"live"`
 	Address    string            `json:"address"`
@@ -61,7 +61,7 @@ func NewNodes(resp *topov1.NodesResponse) Nodes {
 		maps.Copy(labels, h.GetLabels())
 		v.Nodes = append(v.Nodes, Node{
 			ID: h.GetId(), State: nodeState(n), Live: n.GetLive(), Address: h.GetAddress(), Platform: h.GetPlatform(),
-			Problem: nodeProblem(h),
+			Problem: nodeProblem(n),
 			Labels:  labels, Capacity: newResources(h.GetCapacity()), Claimed: newResources(n.GetClaimed()),
 			Workers: n.GetWorkers(), Tasks: n.GetTasks(), Topologies: append([]string{}, n.GetTopologies()...),
 		})
@@ -77,6 +77,8 @@ func nodeState(n *topov1.Node) string {
 		return "drained"
 	case n.GetHost().GetProblem() != "":
 		return "unhealthy"
+	case n.GetUnreachable():
+		return "unreachable"
 	case n.GetLive():
 		return "live"
 	default:
@@ -84,10 +86,12 @@ func nodeState(n *topov1.Node) string {
 	}
 }
 
-func nodeProblem(h *topov1.Host) string {
-	switch {
+func nodeProblem(n *topov1.Node) string {
+	switch h := n.GetHost(); {
 	case h.GetProblem() != "":
 		return h.GetProblem() + ", so it takes no work"
+	case n.GetUnreachable():
+		return "does not answer nimbus at " + h.GetAddress() + ": if its supervisor runs, check its --advertise and the firewall"
 	case len(h.GetNoRoomFor()) > 0:
 		return "has too little room on its disk for a program that it was given, and takes only others"
 	default:

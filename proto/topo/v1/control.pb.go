@@ -904,13 +904,15 @@ func (x *NodesResponse) GetLeader() *Leader {
 type Node struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// If the host is not live, only its id is set.
-	Host          *Host      `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
-	Live          bool       `protobuf:"varint,2,opt,name=live,proto3" json:"live,omitempty"`
-	Cordon        *Cordon    `protobuf:"bytes,3,opt,name=cordon,proto3" json:"cordon,omitempty"`
-	Claimed       *Resources `protobuf:"bytes,4,opt,name=claimed,proto3" json:"claimed,omitempty"`
-	Workers       uint32     `protobuf:"varint,5,opt,name=workers,proto3" json:"workers,omitempty"`
-	Tasks         uint32     `protobuf:"varint,6,opt,name=tasks,proto3" json:"tasks,omitempty"`
-	Topologies    []string   `protobuf:"bytes,7,rep,name=topologies,proto3" json:"topologies,omitempty"`
+	Host       *Host      `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	Live       bool       `protobuf:"varint,2,opt,name=live,proto3" json:"live,omitempty"`
+	Cordon     *Cordon    `protobuf:"bytes,3,opt,name=cordon,proto3" json:"cordon,omitempty"`
+	Claimed    *Resources `protobuf:"bytes,4,opt,name=claimed,proto3" json:"claimed,omitempty"`
+	Workers    uint32     `protobuf:"varint,5,opt,name=workers,proto3" json:"workers,omitempty"`
+	Tasks      uint32     `protobuf:"varint,6,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	Topologies []string   `protobuf:"bytes,7,rep,name=topologies,proto3" json:"topologies,omitempty"`
+	// The host is live, but the nimbus that answers could not reach its supervisor just now.
+	Unreachable   bool `protobuf:"varint,8,opt,name=unreachable,proto3" json:"unreachable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -992,6 +994,13 @@ func (x *Node) GetTopologies() []string {
 		return x.Topologies
 	}
 	return nil
+}
+
+func (x *Node) GetUnreachable() bool {
+	if x != nil {
+		return x.Unreachable
+	}
+	return false
 }
 
 type DrainNodeRequest struct {
@@ -2719,7 +2728,7 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\fNodesRequest\"]\n" +
 	"\rNodesResponse\x12#\n" +
 	"\x05nodes\x18\x01 \x03(\v2\r.topo.v1.NodeR\x05nodes\x12'\n" +
-	"\x06leader\x18\x02 \x01(\v2\x0f.topo.v1.LeaderR\x06leader\"\xe4\x01\n" +
+	"\x06leader\x18\x02 \x01(\v2\x0f.topo.v1.LeaderR\x06leader\"\x86\x02\n" +
 	"\x04Node\x12!\n" +
 	"\x04host\x18\x01 \x01(\v2\r.topo.v1.HostR\x04host\x12\x12\n" +
 	"\x04live\x18\x02 \x01(\bR\x04live\x12'\n" +
@@ -2729,7 +2738,8 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\x05tasks\x18\x06 \x01(\rR\x05tasks\x12\x1e\n" +
 	"\n" +
 	"topologies\x18\a \x03(\tR\n" +
-	"topologies\"T\n" +
+	"topologies\x12 \n" +
+	"\vunreachable\x18\b \x01(\bR\vunreachable\"T\n" +
 	"\x10DrainNodeRequest\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12,\n" +
 	"\x12leave_dead_letters\x18\x02 \x01(\bR\x10leaveDeadLetters\"\x98\x01\n" +
