@@ -168,6 +168,13 @@ func addByTopology(values map[string][]string, list string) error {
 	return nil
 }
 
+func requireDir(cmd *cobra.Command, _ []string) error {
+	if !cmd.Flags().Changed("dir") {
+		return errors.New("give --dir, the daemon's data folder")
+	}
+	return nil
+}
+
 func (c *cli) nimbusDaemon() *cobra.Command {
 	var cfg nimbus.Config
 	cmd := &cobra.Command{
@@ -200,7 +207,7 @@ func (c *cli) nimbusDaemon() *cobra.Command {
 	flags.BoolVar(&cfg.Insecure, "insecure", false, insecureUsage)
 	flags.DurationVar(&cfg.FailoverAfter, "failover-after", scheduler.DefaultFailoverAfter,
 		"how long a supervisor may be without its lease before its workers are moved")
-	cobra.CheckErr(cmd.MarkFlagRequired("dir"))
+	cmd.PreRunE = requireDir
 	return cmd
 }
 
@@ -232,7 +239,7 @@ When it stops, its workers keep running. Started again on the same --dir, it ado
 	flags.Func("worker-user",
 		"the `USER` that workers run as, or TOPOLOGY=USER for one topology's (repeatable)", workerUsers(cfg.WorkerUsers))
 	flags.Float64Var(&cfg.Cores, "cores", 0, "the `cores` that tasks may claim here (default: the machine's)")
-	flags.Func("memory", "the `size` that tasks may claim here, such as 8GiB (default: the machine's)",
+	flags.Func("memory", "the memory that tasks may claim here, as a `size` such as 8GiB (default: the machine's)",
 		func(size string) (err error) {
 			if cfg.MemoryBytes, err = humanize.ParseBytes(size); err != nil {
 				return errors.New("write it as a size, such as 512MiB or 8GB")
@@ -243,11 +250,11 @@ When it stops, its workers keep running. Started again on the same --dir, it ado
 	flags.StringVar(&cfg.Checkpoints, "checkpoints", "", checkpointsUsage)
 	flags.DurationVar(&cfg.KeepBlobs, "keep-blobs", depot.DefaultKeep, keepBlobsUsage)
 	flags.DurationVar(&cfg.KeepLogs, "keep-logs", depot.DefaultKeepLogs, "how long to keep the log of a worker that has gone")
-	flags.StringVar(&cfg.Listen, "listen", "127.0.0.1:0", "the `address` for nimbus; workers listen on the same host")
+	flags.StringVar(&cfg.Listen, "listen", "127.0.0.1:0", "the `address` that this supervisor listens on; workers listen on the same host")
 	flags.StringVar(&cfg.Advertise, "advertise", "", advertiseUsage)
 	flags.StringVar(&cfg.Health, "health", "", healthUsage)
 	flags.BoolVar(&cfg.Insecure, "insecure", false, insecureUsage)
 	flags.BoolVar(&cfg.Drain, "drain", false, "drain the workers on stopping, for when the whole cluster stops together")
-	cobra.CheckErr(cmd.MarkFlagRequired("dir"))
+	cmd.PreRunE = requireDir
 	return cmd
 }

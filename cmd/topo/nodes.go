@@ -69,14 +69,15 @@ func (c *cli) resumeNode() *cobra.Command {
 		Short: "Open a drained host to workers again",
 		Long: `Open a drained host to workers again.
 
-Tasks that run once on each host come back by themselves. For others, use "topo rebalance".`,
+Tasks that run once on each host come back by themselves. For others, use "topo rebalance".
+To take a retired host off the list, drain it, stop its supervisor, and then resume it.`,
 		Args:              oneHost,
 		ValidArgsFunction: c.completeHost,
 		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
 			if err := client.ResumeNode(cmd.Context(), args[0]); err != nil {
 				return err
 			}
-			return c.print(cmd, map[string]string{"host": args[0]}, printable.Line(args[0])+" is open to workers\n")
+			return c.print(cmd, map[string]string{"host": args[0]}, printable.Line(args[0])+" is no longer drained: it takes workers whenever its supervisor runs\n")
 		}),
 	}
 }

@@ -181,7 +181,7 @@ func TestEveryCallTakesItsRole(t *testing.T) {
 	mustSay(t, v.as("").fails(1, "list"), "only calls with a certificate", "--certs")
 	mustSay(t, v.as("admin-old").fails(1, "list"), `admin "old" expired at`, "--renew")
 	mustSay(t, v.as("../other/admin-eve").fails(1, "list"), "another authority", "same folder")
-	mustSay(t, v.as("reader-board").fails(1, "kill", "steady"), `reader "board" may not call Kill`, "role admin")
+	mustSay(t, v.as("reader-board").fails(1, "kill", "steady"), "reader \"board\" may not run `topo kill`", "role admin")
 	mustSay(t, v.as("reader-board").fails(1, "submit", probe(t), "--", "flow"), "role admin")
 	mustSay(t, v.as("reader-board").fails(1, "dead-letters", "steady", "list"), "role admin")
 	mustSay(t, v.fails(1, "supervisor", "--dir", t.TempDir(), "--etcd", v.etcd()), "a supervisor needs its own")

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -65,6 +66,9 @@ func (u *upgrade) parseArgs(cmd *cobra.Command, args []string) error {
 	if len(args) != 1 && len(args) != 2 {
 		return errors.New("upgrade takes a topology's name, and optionally a package or binary; " +
 			"the topology's own arguments go after --")
+	}
+	if strings.Contains(args[0], "/") || args[0] == "." {
+		return fmt.Errorf("upgrade takes the topology's name first: topo upgrade NAME %s", args[0])
 	}
 	if len(args) == 2 {
 		u.spec.Target = args[1]

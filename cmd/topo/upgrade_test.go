@@ -175,7 +175,7 @@ func badRevisionsAreUndone(j journal) {
 		"revision 2 of undone was not accepted", "died 2 times", "out of cheese", "It runs revision 1, as before")
 	j.awaitEntry("first")
 	mustSay(j.t, j.fails(1, j.upgrade("refuse", "--watch", "1h")...),
-		"sink failed or dead-lettered", "not my kind of number", "It runs revision 1")
+		"sink failed or dead-lettered", "not my kind of number", "It runs revision 1", "`topo dead-letters undone replay --from ")
 	j.wantStates("current failed failed")
 	mustSay(j.t, j.fails(1, "rollback", j.name), "revision 3 has been undone already")
 

@@ -275,7 +275,9 @@ func (r *router) failure(latest map[string]error) error {
 		default:
 			err = explain(err, addr, r.trust.Credentials())
 		}
-		lines = append(lines, err.Error())
+		if !slices.Contains(lines, err.Error()) { // every nimbus gives the same refusal
+			lines = append(lines, err.Error())
+		}
 		unreachable = unreachable && errors.As(err, new(UnreachableError))
 	}
 	if unreachable {

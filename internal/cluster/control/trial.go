@@ -65,7 +65,7 @@ func (c *Client) AwaitTrial(ctx context.Context, t Trial) (_ TrialResult, err er
 	result := TrialResult{History: h, Revision: r, Notes: append([]string{}, t.Response.GetNotes()...)}
 	switch {
 	case r.GetState() == release.Failed, r.GetState() == release.Cancelled, changed && r.GetProof() == release.Disproven:
-		result.Failure = c.awaitUndo(ctx, t, h, r)
+		result.Failure = c.withReplayHint(ctx, c.awaitUndo(ctx, t, h, r), name, r)
 	case r.GetState() == release.OnTrial:
 		result.Summary = fmt.Sprintf("%s has revision %d on trial (%s): follow it with `topo history %[1]s`", name, n, r.GetChanges())
 	case r.GetState() != release.Current:
@@ -117,6 +117,19 @@ func (c *Client) awaitUndo(ctx context.Context, t Trial, h release.History, r *t
 		return fmt.Errorf("%s\nIt is going back, but %w", why, err)
 	}
 	return fmt.Errorf("%s\nIt runs revision %d, as before\n%s", why, back, view.Notes(problems))
+}
+
+// withReplayHint adds to the failure of revision r the command that replays the dead letters since r was submitted, if
+// there are any.
+func (c *Client) withReplayHint(ctx context.Context, failure error, name string, r *topov1.Revision) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	tally, _ := c.Letters().Count(ctx, &topov1.LetterQuery{Topology: name, From: r.GetCreated()}) // it is only a hint
+	if tally.GetStored() == 0 {
+		return failure
+	}
+	return fmt.Errorf("%s\nDead letters since revision %d was submitted: %d. Replay them with `topo dead-letters %s replay --from %s`",
+		strings.TrimRight(failure.Error(), "\n"), r.GetNumber(), tally.GetStored(), name, r.GetCreated().AsTime().Format(time.RFC3339Nano))
 }
 
 // caused reports whether an incomplete drain belongs to this trial. The epoch is not enough to decide, because the

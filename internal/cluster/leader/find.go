@@ -18,7 +18,7 @@ func Find(snap *etcdstate.Snapshot, name string) (*privatepb.Topology, error) {
 	if t := snap.Topologies[name]; t != nil {
 		return t, nil
 	}
-	return nil, status.Errorf(codes.NotFound, "there is no topology %.80q: `topo list` shows those that there are", name)
+	return nil, status.Errorf(codes.NotFound, "there is no topology %.80q: `topo list` shows the topologies", name)
 }
 
 // FindToChange is like Find, for a command that changes a running topology. It refuses a topology that is being killed

@@ -46,7 +46,7 @@ func checkKnown(snap *etcdstate.Snapshot, host string) error {
 		known = known || slices.Contains(pins.GetHosts(), host)
 	}
 	if !known {
-		return status.Errorf(codes.NotFound, "there is no host %.80q: `topo nodes` shows those that there are", host)
+		return status.Errorf(codes.NotFound, "there is no host %.80q: `topo nodes` shows the hosts", host)
 	}
 	return nil
 }

@@ -38,7 +38,8 @@ func Changes(from, to *topov1.Revision) string {
 
 // BackTo is like Changes, but worded for a rollback.
 func BackTo(from, to *topov1.Revision) string {
-	return fmt.Sprintf("back to revision %d: %s", to.GetNumber(), Changes(from, to))
+	changes := strings.NewReplacer("new binary", "binary changed", "new arguments", "arguments changed").Replace(Changes(from, to))
+	return fmt.Sprintf("back to revision %d (%s)", to.GetNumber(), changes)
 }
 
 // differences describes the items of one kind that have been added, changed or removed, matching them by name.

@@ -41,10 +41,13 @@ type trigger struct {
 // triggers returns the reasons to replace a, the most urgent first.
 func (p *planner) triggers(t *privatepb.Topology, a *topov1.Assignment) (triggers []trigger) {
 	r := request{blueprint: etcdstate.BlueprintOf(t), previous: a, pins: p.snap.Pins[t.GetName()]}
-	if t.GetRevision() != a.GetBlueprint().GetRevision() {
-		triggers = append(triggers, trigger{r, fmt.Sprintf("revision %d is wanted", t.GetRevision())})
-	} else if !wants(t, a) {
-		triggers = append(triggers, trigger{r, "a rebalance is wanted"})
+	switch running := a.GetBlueprint().GetRevision(); {
+	case t.GetRevision() > running:
+		triggers = append(triggers, trigger{r, fmt.Sprintf("revision %d was requested", t.GetRevision())})
+	case t.GetRevision() < running:
+		triggers = append(triggers, trigger{r, fmt.Sprintf("the upgrade to revision %d was undone", running)})
+	case !wants(t, a):
+		triggers = append(triggers, trigger{r, "a rebalance was requested"})
 	}
 
 	var automatic []trigger
@@ -133,7 +136,7 @@ func (p *planner) awaitStaging(t *privatepb.Topology, present *topov1.Assignment
 func (p *planner) outdated(t *privatepb.Topology, a *topov1.Assignment) string {
 	next := a.GetNext()
 	if !wants(t, next) && !proto.Equal(a.GetBlueprint(), next.GetBlueprint()) {
-		return "something else is wanted now"
+		return "a later request has replaced it"
 	}
 	if host := p.closedHost(next); host != "" {
 		return fmt.Sprintf("host %s is being drained", host)

@@ -44,6 +44,11 @@ type status struct {
 // Board keeps the problems of something that is neither a task nor a worker.
 type Board struct{ status }
 
+// SetProblemAt is like SetProblem, but logs the problem's start at the given level.
+func (b *Board) SetProblemAt(level slog.Level, subject string, err error) {
+	b.setProblem(level, subject, err)
+}
+
 // NewBoard returns a board that logs when a problem starts and ends.
 func NewBoard(log *slog.Logger) *Board { return &Board{status{log: log}} }
 

@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/dataplane/engine"
@@ -21,6 +23,8 @@ const tagBytes = 8
 type peerEndpoint struct {
 	worker *Worker
 	index  int
+
+	everOpen atomic.Bool
 
 	mu        sync.Mutex
 	open      bool
@@ -73,6 +77,7 @@ func (e *peerEndpoint) unbind() { e.change(func() { e.peer = nil }) }
 // Open and the other exported methods implement transport.Endpoint.
 func (e *peerEndpoint) Open(uint64) {
 	e.change(func() { e.open, e.until = true, nil })
+	e.everOpen.Store(true)
 	e.Unreachable(nil)
 	e.worker.receive(message{Kind: msgConnected})
 	wait.Wake(e.worker.connected)
@@ -136,6 +141,10 @@ func (e *peerEndpoint) Close(cause error) {
 
 func (e *peerEndpoint) Unreachable(err error) {
 	if e.isOpen() || err != nil && !e.worker.stopping() {
-		e.worker.problems.SetProblem(fmt.Sprintf("worker %d", e.index), err)
+		level := slog.LevelWarn
+		if !e.everOpen.Load() { // workers do not all start at once
+			level = slog.LevelInfo
+		}
+		e.worker.problems.SetProblemAt(level, fmt.Sprintf("worker %d", e.index), err)
 	}
 }

@@ -28,7 +28,7 @@ var lossWords = map[string]struct{ text, advice string }{
 		"Keep files for longer before they are deleted or truncated.",
 	},
 	metrics.LostUnseen: {
-		"%s may have lost input that was written and removed between two scans (occurrences: %s)",
+		"%s may have lost input that was written and removed between two scans, which happened %s",
 		"Keep more rotated files.",
 	},
 	metrics.UnanchoredLost: {
@@ -40,7 +40,7 @@ var lossWords = map[string]struct{ text, advice string }{
 		replayAdvice,
 	},
 	metrics.UnackedUnknown: {
-		"%s cannot replay, and may have lost values when its worker ended without a final count (occurrences: %s)",
+		"the spout %s may have lost values, because it cannot replay and its worker ended abruptly %s",
 		replayAdvice,
 	},
 }
@@ -63,7 +63,14 @@ func (e *analysis) checkLosses() {
 		if !known { // the counter comes from a newer release
 			words.text = "%s has lost data (%s, by the counter " + strings.ReplaceAll(sum.Counter, "%", "%%") + ")"
 		}
-		text := fmt.Sprintf(words.text, sum.Component, Count(float64(sum.Count)))
+		count := Count(float64(sum.Count))
+		if sum.Counter == metrics.UnackedUnknown || sum.Counter == metrics.LostUnseen { // these count events, not values
+			count += " times"
+			if sum.Count == 1 {
+				count = "once"
+			}
+		}
+		text := fmt.Sprintf(words.text, sum.Component, count)
 		if sum.Last != nil {
 			text += "; the last loss was " + Seconds(e.ago(sum.Last)) + " ago"
 		}

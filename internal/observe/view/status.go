@@ -277,7 +277,11 @@ func (s *Status) addProblems(subject string, problems []*topov1.Problem) []Probl
 	for _, p := range problems {
 		since := p.GetSince().AsTime()
 		views = append(views, Problem{Subject: p.GetSubject(), Error: p.GetError(), Since: since})
-		s.Problems = append(s.Problems, fmt.Sprintf("%s, for %s: %s: %s", subject, age(since), p.GetSubject(), p.GetError()))
+		format := "%s, for %s: %s: %s"
+		if strings.HasPrefix(p.GetSubject(), "worker ") {
+			format = "%s has waited %s for %s: %s"
+		}
+		s.Problems = append(s.Problems, fmt.Sprintf(format, subject, age(since), p.GetSubject(), p.GetError()))
 	}
 	return views
 }
