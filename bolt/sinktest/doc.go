@@ -26,7 +26,7 @@
 //	}
 //
 // After a [topology.Unavailable] error the batch waits and is written again. After a [topology.Permanent] error the
-// batch is halved until the poison record is alone, and only that record becomes a dead letter. Either way a note may
+// batch is halved until the rejected record is alone, and only that record becomes a dead letter. Either way a note may
 // be written twice, so the write must be idempotent. Here the second write replaces the same file.
 //
 // # Testing it
@@ -49,14 +49,17 @@
 //		})
 //	}
 //
-// The complete test, with a poison record, is folder_test.go in this package's source. For a store behind a TCP
+// The complete test, with a rejected record, is folder_test.go in this package's source. For a store behind a TCP
 // address, [Proxy] supplies the outage.
 //
 // # The cases
 //
+//   - Ack after write: an outage that begins at the moment of an ack finds the acked records in the store.
 //   - Outage: records wait, the status shows a problem, nothing is acked early, and writing resumes by itself.
-//   - Poison record: it becomes one dead letter, and the rest of its batch is stored. This needs [Sink.PoisonReason].
+//   - Rejected record: it becomes one dead letter, and the rest of its batch is stored. This needs [Sink.RejectReason].
 //   - Out-of-order acks: a blocked destination does not delay another. This needs [Sink.Block].
 //   - Drain: everything that the sink holds is stored and acked before the topology ends.
 //   - Drain in an outage: the drain fails at its deadline, and the next run stores the unacked records.
+//
+// A case stops at the sink's first mistake, and names it.
 package sinktest

@@ -40,12 +40,12 @@ func elasticSink(t *testing.T, url string) sinktest.Sink[elastic.Document] {
 	return sinktest.Sink[elastic.Document]{
 		Value: func(r sinktest.Record) elastic.Document {
 			source := fmt.Appendf(nil, `{"n":%d}`, r.ID)
-			if r.Poison {
+			if r.Rejected {
 				source = []byte(`{"n":"many"}`)
 			}
 			return elastic.Document{Index: indices[r.Destination], ID: strconv.Itoa(r.ID), Source: source}
 		},
-		PoisonReason: "failed to parse field [n]",
+		RejectReason: "failed to parse field [n]",
 		Add: func(topo *topology.Topology, in topology.Input[elastic.Document]) {
 			topology.AddBolt(topo, "sink", in, elastic.Bolt(cfg, same[elastic.Document]), topology.Tasks(2))
 		},

@@ -42,12 +42,12 @@ func TestFolder(t *testing.T) {
 
 		return sinktest.Sink[note]{
 			Value: func(r sinktest.Record) note {
-				if r.Poison {
+				if r.Rejected {
 					return note{Name: "../outside"}
 				}
 				return note{Name: strconv.Itoa(r.ID), Text: "text"}
 			},
-			PoisonReason: "illegal name",
+			RejectReason: "illegal name",
 			Add: func(topo *topology.Topology, in topology.Input[note]) {
 				cfg := bolt.BatchConfig[note]{FlushAfter: sinktest.FlushAfter}
 				topology.AddBolt(topo, "sink", in, bolt.Batch(cfg, open))

@@ -49,12 +49,12 @@ func TestHBase(t *testing.T) {
 		return sinktest.Sink[hbase.Row]{
 			Value: func(r sinktest.Record) hbase.Row {
 				value := []byte("text")
-				if r.Poison {
+				if r.Rejected {
 					value = make([]byte, 11<<20)
 				}
 				return row(tables[r.Destination], strconv.Itoa(r.ID), value)
 			},
-			PoisonReason: "too large",
+			RejectReason: "too large",
 			Add: func(topo *topology.Topology, in topology.Input[hbase.Row]) {
 				create(tables[0])
 				if !blocked {

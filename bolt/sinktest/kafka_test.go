@@ -79,12 +79,12 @@ func TestKafka(t *testing.T) {
 		return sinktest.Sink[kafka.Record]{
 			Value: func(r sinktest.Record) kafka.Record {
 				value := []byte("text")
-				if r.Poison {
+				if r.Rejected {
 					value = make([]byte, 200_000)
 				}
 				return kafka.Record{Topic: topics[r.Destination], Key: []byte(strconv.Itoa(r.ID)), Value: value}
 			},
-			PoisonReason: "too large",
+			RejectReason: "too large",
 			Add: func(topo *topology.Topology, in topology.Input[kafka.Record]) {
 				create(topics[0])
 				if !blocked {

@@ -20,7 +20,7 @@ const (
 
 // A run is one running topology of the sink and a spout that the test feeds. The run itself implements that spout.
 type run[T any] struct {
-	t     *testing.T
+	t     testing.TB
 	sink  Sink[T]
 	dir   string
 	topo  *topology.Topology
@@ -29,25 +29,36 @@ type run[T any] struct {
 	ended chan struct{}
 	err   error // the topology's result; valid once ended is closed
 
-	mu   sync.Mutex
-	acks []int
+	// unwritable has the records that the store cannot have taken, because of an outage or a block that has not ended.
+	unwritable []Record
+
+	newAck chan struct{} // wakes await
+	mu     sync.Mutex
+	acks   []int
 }
 
-func start[T any](t *testing.T, sink Sink[T], settings ...topology.Setting) *run[T] {
-	r := &run[T]{t: t, sink: sink, dir: t.TempDir(), queue: make(chan Record, maxRecords), ended: make(chan struct{})}
+func newRun[T any](t testing.TB, sink Sink[T]) *run[T] {
+	return &run[T]{
+		t: t, sink: sink, dir: t.TempDir(),
+		queue: make(chan Record, maxRecords), ended: make(chan struct{}), newAck: make(chan struct{}, 1),
+	}
+}
+
+// start runs the topology, and returns r.
+func (r *run[T]) start(settings ...topology.Setting) *run[T] {
 	r.topo = topology.New(topologyName, append([]topology.Setting{
 		topology.DataDir(r.dir), topology.Logger(slog.New(slog.DiscardHandler)), topology.DrainTimeout(timeout),
 	}, settings...)...)
 	self := func(context.Context, topology.Task) (*run[T], error) { return r, nil }
-	sink.Add(r.topo, topology.AddSpout(r.topo, "records", self, topology.MaxPending(maxRecords)).Shuffle())
+	r.sink.Add(r.topo, topology.AddSpout(r.topo, "records", self, topology.MaxPending(maxRecords)).Shuffle())
 
 	var ctx context.Context
-	ctx, r.drain = context.WithCancel(t.Context())
+	ctx, r.drain = context.WithCancel(r.t.Context())
 	go func() {
 		defer close(r.ended)
 		r.err = topology.Run(ctx, r.topo)
 	}()
-	t.Cleanup(func() { <-r.ended })
+	r.t.Cleanup(func() { <-r.ended })
 	return r
 }
 
@@ -66,6 +77,21 @@ func (r *run[T]) Ack(id int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.acks = append(r.acks, id)
+	select {
+	case r.newAck <- struct{}{}:
+	default:
+	}
+}
+
+// inject begins an outage or a block, during which the sink must not ack the unwritable records. The caller also defers
+// end, so that a failed case does not wait for its drain to time out.
+func (r *run[T]) inject(fault func() (end func()), unwritable []Record) (end func()) {
+	r.unwritable = unwritable
+	endFault := fault()
+	return sync.OnceFunc(func() {
+		r.unwritable = nil
+		endFault()
+	})
 }
 
 func (r *run[T]) emit(records []Record) {
@@ -81,14 +107,25 @@ func (r *run[T]) acked() []int {
 	return slices.Sorted(slices.Values(r.acks))
 }
 
+// await waits until condition is true, and tests it at once after each ack. It fails the test as soon as the sink makes
+// a mistake, since the condition may then never come true.
 func (r *run[T]) await(description string, condition func() bool) {
 	r.t.Helper()
-	for deadline := time.Now().Add(timeout); ; time.Sleep(2 * time.Millisecond) {
-		over := r.isOver() || time.Now().After(deadline)
-		if condition() {
+	for deadline := time.Now().Add(timeout); ; {
+		ended := r.isOver()
+		r.wantNoAcksOfUnwritable()
+		switch {
+		case condition():
 			return
-		} else if over {
-			r.t.Fatalf("timed out waiting for %s; the status is %v", description, r.topo.Status())
+		case ended:
+			r.t.Fatalf("the topology ended while waiting for %s: %v", description, r.err)
+		case time.Now().After(deadline):
+			r.t.Fatalf("timed out waiting for %s, with %d records acked and the problem %q", description, len(r.acked()), r.problem())
+		}
+		select {
+		case <-r.newAck:
+		case <-time.After(2 * time.Millisecond):
+			r.wantNoFailures()
 		}
 	}
 }
@@ -106,8 +143,8 @@ func (r *run[T]) isOver() bool {
 func (r *run[T]) awaitAcks(records []Record) {
 	r.t.Helper()
 	r.await("acks", func() bool { return len(r.acked()) >= len(records) })
-	if got := r.acked(); !slices.EqualFunc(got, records, func(id int, r Record) bool { return id == r.ID }) {
-		r.t.Fatalf("want one ack each for %d records from %d on, got %v", len(records), records[0].ID, got)
+	if diff := difference(idsOf(records), r.acked()); diff != "" {
+		r.t.Fatalf("want one ack for each record: %s", diff)
 	}
 }
 
@@ -135,15 +172,13 @@ func (r *run[T]) awaitProblem() {
 	r.t.Log(r.problem())
 }
 
-// wait returns the result of a draining run. It also checks that no tuple failed, because none of the suite's faults
-// may use up a try.
+// wait returns the result of a draining run.
 func (r *run[T]) wait() error {
 	r.t.Helper()
 	<-r.ended
-	for _, task := range r.topo.Status() {
-		if r.err == nil && task.GetFailed()+task.GetReplayed() > 0 {
-			r.t.Errorf("tuples have failed: %v", task)
-		}
+	r.wantNoAcksOfUnwritable()
+	if r.err == nil {
+		r.wantNoFailures()
 	}
 	return r.err
 }

@@ -1,14 +1,11 @@
 package sinktest
 
 import (
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/topo/topo/topology"
 )
@@ -23,8 +20,8 @@ type Record struct {
 	ID int
 	// Destination is 0 or 1, for two tables, indices or topics. It is always 0 if [Sink.Block] is nil.
 	Destination int
-	// Poison asks for a value that the sink can never store.
-	Poison bool
+	// Rejected asks for a value that the sink or its store always refuses.
+	Rejected bool
 }
 
 // A Sink connects the suite to a sink of Ts and to its store, which must start empty. Value, Add, Stored and Outage are
@@ -44,9 +41,9 @@ type Sink[T any] struct {
 	// Block makes only destination 1 refuse writes, until unblock is called. It is called before Add. Leave it nil for
 	// a sink with one destination, which skips the case of out-of-order acks.
 	Block func() (unblock func())
-	// PoisonReason is a part of the sink's error for a poison record. Leave it empty if the sink can store any value,
+	// RejectReason is a part of the sink's error for a rejected record. Leave it empty if the sink can store any value,
 	// which skips that case.
-	PoisonReason string
+	RejectReason string
 	// Appends says that the store cannot overwrite a record. The suite then accepts duplicates after an outage, when
 	// the confirmation of a write may have been lost.
 	Appends bool
@@ -54,10 +51,7 @@ type Sink[T any] struct {
 
 // Run runs the suite's cases as parallel subtests. It calls newSink once for each, so that each has its own store.
 func Run[T any](t *testing.T, newSink func(*testing.T) Sink[T]) {
-	for name, test := range map[string]func(*testing.T, Sink[T]){
-		"out-of-order acks": testOutOfOrderAcks[T], "outage": testOutage[T], "poison record": testPoison[T],
-		"drain": testDrain[T], "drain in an outage": testDrainInOutage[T],
-	} {
+	for name, test := range cases[T]() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			sink := newSink(t)
@@ -66,6 +60,13 @@ func Run[T any](t *testing.T, newSink func(*testing.T) Sink[T]) {
 			}
 			test(t, sink)
 		})
+	}
+}
+
+func cases[T any]() map[string]func(testing.TB, Sink[T]) {
+	return map[string]func(testing.TB, Sink[T]){
+		"ack after write": testAckAfterWrite[T], "out-of-order acks": testOutOfOrderAcks[T], "outage": testOutage[T],
+		"rejected record": testRejected[T], "drain": testDrain[T], "drain in an outage": testDrainInOutage[T],
 	}
 }
 
@@ -78,6 +79,11 @@ func (s Sink[T]) records(first, end int) []Record {
 	return all
 }
 
+// at returns the records of one destination.
+func at(destination int, records []Record) []Record {
+	return slices.DeleteFunc(slices.Clone(records), func(r Record) bool { return r.Destination != destination })
+}
+
 func (s Sink[T]) destinations() int {
 	if s.Block == nil {
 		return 1
@@ -85,18 +91,35 @@ func (s Sink[T]) destinations() int {
 	return 2
 }
 
+// An outage that begins at the moment of an ack finds the acked records in the store. The outage stops a write that is
+// still under way, so a slow Stored cannot hide it. Such a write may yet win the race, so the case has many rounds.
+func testAckAfterWrite[T any](t testing.TB, sink Sink[T]) {
+	const rounds, size = 20, 100
+	r := newRun(t, sink).start()
+	for end := size; end <= rounds*size; end += size {
+		r.emit(sink.records(end-size, end))
+		r.await("acks", func() bool { return len(r.acked()) >= end })
+		func() {
+			defer sink.Outage()()
+			r.wantAckedStored()
+		}()
+	}
+	r.finish()
+}
+
 // Records behind a blocked one are stored and acked before it, and no ack goes to the wrong tuple.
-func testOutOfOrderAcks[T any](t *testing.T, sink Sink[T]) {
+func testOutOfOrderAcks[T any](t testing.TB, sink Sink[T]) {
 	if sink.Block == nil {
 		t.Skip("the sink has no Block")
 	}
-	unblock := sink.Block()
-	r := start(t, sink)
 	all := sink.records(1, 401)
-	free := slices.DeleteFunc(slices.Clone(all), func(r Record) bool { return r.Destination == 1 })
+	r := newRun(t, sink)
+	unblock := r.inject(sink.Block, at(1, all))
+	defer unblock()
+	r.start()
 	r.emit(all)
 	r.awaitProblem()
-	r.awaitAcks(free)
+	r.awaitAcks(at(0, all))
 
 	unblock()
 	r.awaitAcks(all)
@@ -106,20 +129,19 @@ func testOutOfOrderAcks[T any](t *testing.T, sink Sink[T]) {
 }
 
 // An outage that begins among writes makes records wait and shows in the status. It ends by itself, and costs no tries.
-func testOutage[T any](t *testing.T, sink Sink[T]) {
-	r := start(t, sink)
+func testOutage[T any](t testing.TB, sink Sink[T]) {
+	r := newRun(t, sink).start()
 	r.emit(sink.records(0, 1)) // a lone record goes at once
 	r.awaitAcks(sink.records(0, 1))
 	r.emit(sink.records(1, 1000))
 	r.await("some of a burst to be acked", func() bool { return len(r.acked()) > 1 })
 	r.emit(sink.records(1000, 2000))
-	endOutage := sink.Outage()
+	endOutage := r.inject(sink.Outage, sink.records(2000, 3000))
+	defer endOutage()
 	r.emit(sink.records(2000, 3000))
 	r.awaitProblem()
 	r.wantAckedStored()
-	if last := slices.Max(r.acked()); last >= 2000 {
-		t.Errorf("record %d was acked during the outage", last)
-	}
+	r.wantNoAcksOfUnwritable()
 
 	endOutage()
 	r.awaitAcks(sink.records(0, 3000))
@@ -129,37 +151,39 @@ func testOutage[T any](t *testing.T, sink Sink[T]) {
 }
 
 // A record that can never be stored is one dead letter, with its value and the reason. Its neighbours are stored once.
-func testPoison[T any](t *testing.T, sink Sink[T]) {
-	if sink.PoisonReason == "" {
-		t.Skip("the sink has no PoisonReason")
+func testRejected[T any](t testing.TB, sink Sink[T]) {
+	if sink.RejectReason == "" {
+		t.Skip("the sink has no RejectReason")
 	}
 	all := sink.records(0, 400)
-	all[200].Poison = true
-	r := start(t, sink)
+	all[200].Rejected = true
+	r := newRun(t, sink).start()
 	r.emit(all)
 	r.awaitAcks(all)
 	r.finish()
 	r.wantStored(slices.Concat(all[:200], all[201:]), false)
 
 	letters := r.deadLetters()
-	if len(letters) != 1 || !strings.Contains(letters[0].Error, sink.PoisonReason) {
-		t.Fatalf("the dead letters are %q, want one with %q", reasons(letters), sink.PoisonReason)
+	if len(letters) != 1 || !strings.Contains(letters[0].Error, sink.RejectReason) {
+		t.Fatalf("the dead letters are %q, want one with %q", reasons(letters), sink.RejectReason)
 	}
 	var value T
 	if err := letters[0].Decode(&value); err != nil || !reflect.DeepEqual(value, sink.Value(all[200])) {
-		t.Errorf("the dead letter does not hold the poison record: %v", err)
+		t.Errorf("the dead letter does not hold the rejected record: %v", err)
 	}
 }
 
 // A drain waits for what the sink holds, and stores and acks all of it.
-func testDrain[T any](t *testing.T, sink Sink[T]) {
-	block := sink.Block
-	if block == nil {
-		block = sink.Outage
-	}
-	unblock := block() // so that records are certainly pending when the drain begins
-	r := start(t, sink)
+func testDrain[T any](t testing.TB, sink Sink[T]) {
 	all := sink.records(0, 2000)
+	block, blocked := sink.Block, at(1, all)
+	if block == nil {
+		block, blocked = sink.Outage, all
+	}
+	r := newRun(t, sink)
+	unblock := r.inject(block, blocked) // so that records are certainly pending when the drain begins
+	defer unblock()
+	r.start()
 	r.emit(all)
 	r.awaitProblem()
 	r.awaitEmitted(len(all))
@@ -174,11 +198,12 @@ func testDrain[T any](t *testing.T, sink Sink[T]) {
 }
 
 // A drain that cannot finish ends at its deadline and says so. What it leaves unacked, the next run stores.
-func testDrainInOutage[T any](t *testing.T, sink Sink[T]) {
-	r := start(t, sink, topology.DrainTimeout(500*time.Millisecond))
+func testDrainInOutage[T any](t testing.TB, sink Sink[T]) {
+	r := newRun(t, sink).start(topology.DrainTimeout(500 * time.Millisecond))
 	r.emit(sink.records(0, 200))
 	r.awaitAcks(sink.records(0, 200))
-	endOutage := sink.Outage()
+	endOutage := r.inject(sink.Outage, sink.records(200, 400))
+	defer endOutage()
 	r.emit(sink.records(200, 400))
 	r.awaitEmitted(400)
 	r.drain()
@@ -189,65 +214,9 @@ func testDrainInOutage[T any](t *testing.T, sink Sink[T]) {
 	r.wantNoDeadLetters()
 
 	endOutage()
-	r = start(t, sink)
+	r = newRun(t, sink).start()
 	r.emit(sink.records(150, 400)) // a source's saved position lags behind its acks
 	r.awaitAcks(sink.records(150, 400))
 	r.finish()
 	r.wantStored(sink.records(0, 400), sink.Appends)
-}
-
-// wantStored checks that each destination holds its records and no others: once each, unless repeats are allowed.
-func (r *run[T]) wantStored(all []Record, repeats bool) {
-	r.t.Helper()
-	want := make([][]int, r.sink.destinations())
-	for _, record := range all {
-		want[record.Destination] = append(want[record.Destination], record.ID)
-	}
-	for destination := range want {
-		got := slices.Sorted(slices.Values(r.sink.Stored(destination)))
-		if repeats {
-			got = slices.Compact(got)
-		}
-		if diff := cmp.Diff(want[destination], got); diff != "" {
-			r.t.Errorf("destination %d (-want +got):\n%s", destination, diff)
-		}
-	}
-}
-
-// wantAckedStored checks that nothing has been acked ahead of its write.
-func (r *run[T]) wantAckedStored() {
-	r.t.Helper()
-	missing := r.acked()
-	for destination := range r.sink.destinations() {
-		stored := r.sink.Stored(destination)
-		missing = slices.DeleteFunc(missing, func(id int) bool { return slices.Contains(stored, id) })
-	}
-	if len(missing) > 0 {
-		r.t.Errorf("acked but not stored: %v", missing)
-	}
-}
-
-func (r *run[T]) deadLetters() (all []topology.DeadLetter) {
-	r.t.Helper()
-	for letter, err := range topology.ReadDeadLetters(filepath.Join(r.dir, topologyName)) {
-		if err != nil {
-			r.t.Fatal(err)
-		}
-		all = append(all, letter)
-	}
-	return all
-}
-
-func (r *run[T]) wantNoDeadLetters() {
-	r.t.Helper()
-	if letters := r.deadLetters(); len(letters) > 0 {
-		r.t.Errorf("%d dead letters, the first for: %s", len(letters), letters[0].Error)
-	}
-}
-
-func reasons(letters []topology.DeadLetter) (all []string) {
-	for _, letter := range letters {
-		all = append(all, letter.Error)
-	}
-	return all
 }

@@ -38,12 +38,12 @@ func TestSQLite(t *testing.T) {
 		return sinktest.Sink[logs.Record]{
 			Value: func(r sinktest.Record) logs.Record {
 				record := logs.Record{ID: strconv.Itoa(r.ID), System: fmt.Sprint("s", r.Destination), Raw: []byte("text")}
-				if r.Poison {
+				if r.Rejected {
 					record.Raw = make([]byte, 11<<20)
 				}
 				return record
 			},
-			PoisonReason: "too large",
+			RejectReason: "too large",
 			Add:          cfg.Sinks[0].Write,
 			Stored: func(destination int) (ids []int) {
 				reader, err := cfg.Sinks[0].Open(t.Context())

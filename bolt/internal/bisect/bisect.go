@@ -1,4 +1,4 @@
-// Package bisect finds the poison items in a batch that a store has refused as a whole. It writes the batch again in
+// Package bisect finds the rejected items in a batch that a store has refused as a whole. It writes the batch again in
 // halves, and halves each half that fails, until an item fails alone. The items are always written in their order.
 package bisect
 
