@@ -125,7 +125,7 @@ func (c *Config) link(source *source.Source) error {
 		if !slices.Contains(sink.From, source) {
 			continue
 		}
-		taken, source.Ordered = true, source.Ordered || sink.KeepsOrder()
+		taken, source.Ordered = true, source.Ordered || sink.Output.KeepsOrder()
 		if sink.Feeds(source) {
 			return fmt.Errorf(loop, source.Name, "its sink "+sink.Name+" writes")
 		}

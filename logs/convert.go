@@ -16,8 +16,3 @@ func (r *Record) internal() *record.Record { return (*record.Record)(unsafe.Poin
 
 // public is the inverse of internal.
 func public(r *record.Record) *Record { return (*Record)(unsafe.Pointer(r)) }
-
-// internalSlice returns the same records as the internal packages see them.
-func internalSlice(records []Record) []record.Record {
-	return unsafe.Slice(unsafe.SliceData(records).internal(), len(records))
-}

@@ -8,6 +8,9 @@ import (
 	"github.com/topo/topo/logs/internal/sink"
 )
 
+// ErrImmutable is wrapped by the error of [Sink.Remask] for a store that cannot change its records, such as Kafka.
+var ErrImmutable = sink.ErrImmutable
+
 // Remask holds the options of [Sink.Remask].
 type Remask struct {
 	// DryRun counts the records that would change, and changes none.

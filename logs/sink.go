@@ -3,16 +3,9 @@ package logs
 import (
 	"context"
 	"slices"
-	"time"
 
-	"github.com/topo/topo/bolt"
-	kafkabolt "github.com/topo/topo/bolt/kafka"
-	"github.com/topo/topo/logs/internal/conf"
-	"github.com/topo/topo/logs/internal/kafkaio"
-	"github.com/topo/topo/logs/internal/layout"
-	"github.com/topo/topo/logs/internal/search"
+	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/sink"
-	"github.com/topo/topo/logs/internal/tablemap"
 	"github.com/topo/topo/topology"
 )
 
@@ -35,20 +28,37 @@ func (s *Sink) From() []*Source { return slices.Clone(s.from) }
 // Write adds the bolt that stores each record, and acks it once the store has confirmed it.
 // An outage makes records wait. A record that can never be stored becomes a dead letter.
 func (s *Sink) Write(t *topology.Topology, in topology.Input[Record]) {
-	switch out := s.spec.Output.(type) {
-	case *sink.Kafka:
-		topology.AddBolt(t, s.Name(), in, kafkaBolt(out), s.options(s.tasks)...)
-	case *sink.Elastic:
-		topology.AddBolt(t, s.Name(), in, elasticBolt(out), s.options(s.tasks)...)
-	case *sink.HBase:
-		topology.AddBolt(t, s.Name(), in, hbaseBolt(out), append(s.options(s.tasks), topology.MaxPendingBytes(sink.HBasePendingBytes))...)
-	case *sink.SQLite: // a file takes one writer at a time, so more tasks would only wait for each other
-		topology.AddBolt(t, s.Name(), in, sqliteBolt(out), topology.OnHost(s.hosts), topology.Configured(nil))
-	}
+	factory, options := s.spec.Output.Bolt(s.options(s.tasks), s.hosts)
+	topology.AddBolt(t, s.Name(), in, func(ctx context.Context, task topology.Task) (sinkBolt, error) {
+		b, err := factory(ctx, task)
+		if err != nil {
+			return sinkBolt{}, err
+		}
+		return sinkBolt{b.(batchBolt)}, nil
+	}, options...)
+}
+
+// A batchBolt has every method of the bolts that package bolt's Batch and BatchOf make.
+type batchBolt interface {
+	topology.Bolt[record.Record, topology.None]
+	topology.Idler[topology.None]
+	topology.Ticker[topology.None]
+	topology.Flusher[topology.None]
+	topology.Closer
+}
+
+// A sinkBolt fits an output's bolt, which takes the internal type of record, to a stream of Record.
+type sinkBolt struct{ batchBolt }
+
+func (b sinkBolt) Execute(c *topology.Context, r Record, out topology.None) error {
+	return b.batchBolt.Execute(c, *r.internal(), out)
 }
 
 // Check expands the sink's variables and tries to reach its store. It writes nothing.
 func (s *Sink) Check(ctx context.Context) error { return s.spec.Output.Check(ctx) }
+
+// Readable reports whether [Sink.Open] can read the sink's records back. It cannot for a Kafka sink.
+func (s *Sink) Readable() bool { return s.spec.Output.Readable() }
 
 // Open returns a reader of what the sink has stored. It can be used while the sink is being written.
 func (s *Sink) Open(ctx context.Context) (*Reader, error) {
@@ -65,75 +75,4 @@ func (s *Sink) Warnings() (warnings []string) {
 		_, warnings, _ = out.Resolve()
 	}
 	return warnings
-}
-
-// The rest of this file fits each store's encoder and writer to a stream of Record.
-
-type (
-	sinkBolt    = topology.Bolt[Record, topology.None]
-	sinkFactory = func(context.Context, topology.Task) (sinkBolt, error)
-)
-
-func kafkaBolt(out *sink.Kafka) sinkFactory {
-	return func(ctx context.Context, task topology.Task) (sinkBolt, error) {
-		s, warnings, err := out.Resolve()
-		if err != nil {
-			return nil, err
-		}
-		kafkaio.LogWarnings(task, warnings)
-		maker := out.NewMessageMaker(s.Topics)
-		return kafkabolt.Bolt(s.Config, func(r Record) (kafkabolt.Record, error) { return maker.Message(r.internal()) })(ctx, task)
-	}
-}
-
-func elasticBolt(out *sink.Elastic) sinkFactory {
-	started := time.Now() // before any task of this process can have made an index
-	return func(ctx context.Context, task topology.Task) (sinkBolt, error) {
-		var w *sink.ElasticWriter // BatchOf opens the writer before it takes a record
-		document := func(r Record) (search.Item, error) { return w.Document(r.internal()) }
-		return bolt.BatchOf(document, out.Batches(), func(ctx context.Context, task topology.Task) (_ *sink.ElasticWriter, err error) {
-			w, err = out.NewWriter(ctx, task, started)
-			return w, err
-		})(ctx, task)
-	}
-}
-
-func sqliteBolt(out *sink.SQLite) sinkFactory {
-	return func(ctx context.Context, task topology.Task) (sinkBolt, error) {
-		file, err := out.File(sink.DeployedAs(task))
-		if err != nil {
-			return nil, err
-		}
-		row := func(r Record) (layout.Row, error) { return file.Row(r.internal()) }
-		return bolt.BatchOf(row, out.Batches(), file.NewWriter)(ctx, task)
-	}
-}
-
-// hbaseBolt batches whole records, which its writer encodes only when it writes them.
-func hbaseBolt(out *sink.HBase) sinkFactory {
-	return func(ctx context.Context, task topology.Task) (sinkBolt, error) {
-		s, err := conf.Resolve(out.Settings)
-		if err != nil {
-			return nil, err
-		}
-		tables := tablemap.NewSystemCache(s.Tables.PlaceOf)
-		batches := bolt.BatchConfig[Record]{
-			MaxItems:    sink.HBaseBatch,
-			MaxBytes:    sink.HBaseBatchBytes,
-			MaxWrites:   sink.HBaseWrites,
-			FlushAfter:  out.Flush,
-			Destination: func(r Record) string { return tables.Of(r.System) },
-			Size:        func(r Record) int { return sink.RowSize(r.internal()) },
-		}
-		return bolt.Batch(batches, func(ctx context.Context, task topology.Task) (recordWriter, error) {
-			w, err := out.NewWriter(ctx, task, s)
-			return recordWriter{w}, err
-		})(ctx, task)
-	}
-}
-
-type recordWriter struct{ *sink.HBaseWriter }
-
-func (w recordWriter) Write(ctx context.Context, records []Record) error {
-	return w.HBaseWriter.Write(ctx, internalSlice(records))
 }

@@ -157,7 +157,7 @@ func (s *Source) Group(records topology.Stream[Record]) topology.Input[Record] {
 
 // Group returns the grouping for the records that the sink takes. For a Kafka sink it keeps the order of each key.
 func (s *Sink) Group(records topology.Stream[Record]) topology.Input[Record] {
-	return group(records, s.spec.KeepsOrder())
+	return group(records, s.spec.Output.KeepsOrder())
 }
 
 func group(records topology.Stream[Record], ordered bool) topology.Input[Record] {

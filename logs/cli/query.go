@@ -125,7 +125,7 @@ func tablesCommand() *cobra.Command {
 func withReader(cmd *cobra.Command, run func(*logs.Reader) error) *cobra.Command {
 	sinkName := cmd.Flags().String("sink", "", "the sink to read, by name or kind (default: the first that can be read)")
 	return withConfig(cmd, func(cfg *logs.Config, _ []string) error {
-		sink, err := chooseSink(cfg, *sinkName, func(s *logs.Sink) bool { return s.Kind() != "kafka" })
+		sink, err := chooseSink(cfg, *sinkName, (*logs.Sink).Readable)
 		if err != nil {
 			return err
 		}

@@ -42,14 +42,14 @@ func remaskCommand() *cobra.Command {
 		}
 		var left []error
 		for _, sink := range sinks {
-			if sink.Kind() == "kafka" {
-				left = append(left, fmt.Errorf("%s: Kafka keeps what it has until its retention removes it", sink.Name()))
-				continue
-			}
 			request.Read = new(atomic.Int64)
 			stop := showProgress(func() string { return fmt.Sprintf("%s: read %d records", sink.Name(), request.Read.Load()) })
 			done, err := sink.Remask(cmd.Context(), request)
 			stop()
+			if errors.Is(err, logs.ErrImmutable) {
+				left = append(left, fmt.Errorf("%s: %w", sink.Name(), err))
+				continue
+			}
 			if err != nil {
 				return fmt.Errorf("%s: stopped after %d records, and can be run again: %w", sink.Name(), done.Changed, err)
 			}

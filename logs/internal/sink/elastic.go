@@ -138,6 +138,16 @@ func (out *Elastic) Check(ctx context.Context) error {
 	return out.withStore(func(store *search.Store) error { return store.Check(ctx) })
 }
 
+// KeepsOrder implements [Output].
+func (*Elastic) KeepsOrder() bool { return false }
+
+// Readable implements [Output].
+func (*Elastic) Readable() bool { return true }
+
+func (out *Elastic) destination() []string {
+	return append(conf.EachText(out.urls, conf.Text.Expanded), out.index.Expanded())
+}
+
 // Open implements [Output].
 func (out *Elastic) Open(context.Context) (reader.Reader, error) { return out.connect(nil) }
 

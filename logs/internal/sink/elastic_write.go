@@ -21,26 +21,35 @@ const (
 	elasticWrites = 4
 )
 
-// Batches returns how the sink's bolt gathers documents.
-func (out *Elastic) Batches() bolt.BatchConfig[search.Item] {
-	return bolt.BatchConfig[search.Item]{
+// Bolt implements [Output].
+func (out *Elastic) Bolt(placement []topology.Option, _ map[string]string) (BoltFactory, []topology.Option) {
+	batches := bolt.BatchConfig[search.Item]{
 		MaxItems:    elasticBatch,
 		MaxWrites:   elasticWrites,
 		FlushAfter:  out.flush,
 		Destination: func(it search.Item) string { return it.Queue },
 		Size:        func(it search.Item) int { return len(it.Source) },
 	}
+	started := time.Now() // before any task of this process can have made an index
+	return func(ctx context.Context, task topology.Task) (recordBolt, error) {
+		var w *elasticWriter // BatchOf opens the writer before it takes a record
+		document := func(r record.Record) (search.Item, error) { return w.Document(&r) }
+		return bolt.BatchOf(document, batches, func(ctx context.Context, task topology.Task) (_ *elasticWriter, err error) {
+			w, err = out.newWriter(ctx, task, started)
+			return w, err
+		})(ctx, task)
+	}, placement
 }
 
-// NewWriter connects one task to the server. No task of this process may have made an index before started.
-func (out *Elastic) NewWriter(ctx context.Context, task topology.Task, started time.Time) (*ElasticWriter, error) {
+// newWriter connects one task to the server. No task of this process may have made an index before started.
+func (out *Elastic) newWriter(ctx context.Context, task topology.Task, started time.Time) (*elasticWriter, error) {
 	server, err := out.connect(task.Logger())
 	if err != nil {
 		return nil, err
 	}
-	owner := out.sink.indexOwner(DeployedAs(task))
+	owner := out.sink.indexOwner(deployedAs(task))
 	server.Store.Owner = owner
-	w := &ElasticWriter{Writer: server.Store.NewWriter(task.Logger()), client: server, log: task.Logger(), stop: make(chan struct{})}
+	w := &elasticWriter{Writer: server.Store.NewWriter(task.Logger()), client: server, log: task.Logger(), stop: make(chan struct{})}
 	w.documentMaker = documentMaker{systems: out.systems, origins: owner.attribution, indices: w.Writer}
 	w.ctx, w.cancel = context.WithCancel(ctx)
 	if task.Index() == 0 && task.CountOf(ReplaySpout) == 0 {
@@ -77,9 +86,9 @@ func (m *documentMaker) Document(r *record.Record) (search.Item, error) {
 	return it, topology.Permanent(err)
 }
 
-// An ElasticWriter makes and writes documents. In the sink's first task it also closes and deletes old indices, on a
+// An elasticWriter makes and writes documents. In the sink's first task it also closes and deletes old indices, on a
 // goroutine of its own.
-type ElasticWriter struct {
+type elasticWriter struct {
 	*search.Writer
 	documentMaker
 	client io.Closer
@@ -93,7 +102,7 @@ type ElasticWriter struct {
 // runUpkeep does a round of upkeep every few minutes. It runs even for a sink with no ages, since other sinks must
 // learn that this sink would keep the indices that they share. Such a sink does not depend on a round, so a failure is
 // only logged.
-func (w *ElasticWriter) runUpkeep(ctx context.Context, task topology.Task, started time.Time) {
+func (w *elasticWriter) runUpkeep(ctx context.Context, task topology.Task, started time.Time) {
 	upkeep, ages := w.NewUpkeep(started), w.Ages() != retention.Ages{}
 	for {
 		pause := 5 * time.Minute
@@ -117,7 +126,7 @@ func (w *ElasticWriter) runUpkeep(ctx context.Context, task topology.Task, start
 
 // Close gives a round of upkeep some time to finish. Otherwise a series of short runs would never close or delete
 // anything.
-func (w *ElasticWriter) Close() error {
+func (w *elasticWriter) Close() error {
 	defer w.cancel()
 	defer time.AfterFunc(20*time.Second, w.cancel).Stop()
 	close(w.stop)

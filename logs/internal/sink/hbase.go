@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"strings"
 
+	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/bolt/hbase"
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/layout"
@@ -35,21 +36,21 @@ func readHBaseOutput(sink *Sink, m *conf.Map, systems record.Systems) Output {
 		regions:     m.Get("regions").Int(4, 1, layout.Buckets),
 	}
 	m.Close()
-	conf.Validate(m, out.Settings)
+	conf.Validate(m, out.settings)
 	return out
 }
 
-// HBaseSettings is an HBase with its variables expanded.
-type HBaseSettings struct {
+// hbaseSettings is an HBase with its variables expanded.
+type hbaseSettings struct {
 	hbase.Config
 	Tables *tablemap.Map
 	family string
 }
 
-// Settings expands the variables.
-func (out *HBase) Settings(env *conf.Env) (HBaseSettings, error) {
+// settings expands the variables.
+func (out *HBase) settings(env *conf.Env) (hbaseSettings, error) {
 	tables, err := out.Expand(env, func(name string) string { return name })
-	s := HBaseSettings{Tables: tables, family: env.Expand(out.family)}
+	s := hbaseSettings{Tables: tables, family: env.Expand(out.family)}
 	s.Config = hbase.Config{
 		ZooKeeper:  strings.Join(env.ExpandAll(out.zookeeper), ","),
 		Znode:      env.Expand(out.znode),
@@ -70,7 +71,7 @@ func (out *HBase) Settings(env *conf.Env) (HBaseSettings, error) {
 }
 
 func (out *HBase) place() string {
-	s, _ := conf.Resolve(out.Settings) // two ZooKeeper quorums count as one cluster, which errs towards keeping rows
+	s, _ := conf.Resolve(out.settings) // two ZooKeeper quorums count as one cluster, which errs towards keeping rows
 	return "hbase " + s.family
 }
 
@@ -79,7 +80,7 @@ func (out *HBase) location() (store, naming string) {
 }
 
 // openUpkeep opens a client whose new tables have the sink's claims.
-func (out *HBase) openUpkeep(s HBaseSettings, deployed string, log *slog.Logger) (u *hbaseUpkeep, err error) {
+func (out *HBase) openUpkeep(s hbaseSettings, deployed string, log *slog.Logger) (u *hbaseUpkeep, err error) {
 	u = newHBaseUpkeep(out.newRetention(nil, s, deployed))
 	s.Create.Attributes = u.firstAttributes
 	u.store.Client, err = hbase.Open(s.Config, log)
@@ -89,18 +90,41 @@ func (out *HBase) openUpkeep(s HBaseSettings, deployed string, log *slog.Logger)
 // Each call costs the server a sync, so a few large calls are cheaper than many small ones. The pending records are
 // divided among the batches in flight and the batches that gather behind them.
 const (
-	HBaseBatch      = 5000 // a server warns of larger calls
-	HBaseBatchBytes = 2 << 20
-	HBaseWrites     = 4
-	// HBasePendingBytes is half of the engine's default, since the engine counts the records and not their rows.
-	HBasePendingBytes = 8 << 20
+	hbaseBatch      = 5000 // a server warns of larger calls
+	hbaseBatchBytes = 2 << 20
+	hbaseWrites     = 4
+	// hbasePendingBytes is half of the engine's default, since the engine counts the records and not their rows.
+	hbasePendingBytes = 8 << 20
 )
 
-// NewWriter connects one task to HBase, and starts its upkeep of the tables.
-func (out *HBase) NewWriter(ctx context.Context, task topology.Task, s HBaseSettings) (_ *HBaseWriter, err error) {
-	w := &HBaseWriter{tables: s.Tables, family: s.family, creations: creations{task: task}}
+// Bolt implements [Output]. The bolt batches whole records, which its writer encodes only when it writes them.
+func (out *HBase) Bolt(placement []topology.Option, _ map[string]string) (BoltFactory, []topology.Option) {
+	return func(ctx context.Context, task topology.Task) (recordBolt, error) {
+		s, err := conf.Resolve(out.settings)
+		if err != nil {
+			return nil, err
+		}
+		tables := tablemap.NewSystemCache(s.Tables.PlaceOf)
+		batches := bolt.BatchConfig[record.Record]{
+			MaxItems:    hbaseBatch,
+			MaxBytes:    hbaseBatchBytes,
+			MaxWrites:   hbaseWrites,
+			FlushAfter:  out.Flush,
+			Destination: func(r record.Record) string { return tables.Of(r.System) },
+			Size:        func(r record.Record) int { return rowSize(&r) },
+		}
+		open := func(ctx context.Context, task topology.Task) (*hbaseWriter, error) {
+			return out.newWriter(ctx, task, s)
+		}
+		return bolt.Batch(batches, open)(ctx, task)
+	}, append(placement, topology.MaxPendingBytes(hbasePendingBytes))
+}
+
+// newWriter connects one task to HBase, and starts its upkeep of the tables.
+func (out *HBase) newWriter(ctx context.Context, task topology.Task, s hbaseSettings) (_ *hbaseWriter, err error) {
+	w := &hbaseWriter{tables: s.Tables, family: s.family, creations: creations{task: task}}
 	s.Create.Admit = w.admit
-	if w.upkeep, err = out.openUpkeep(s, DeployedAs(task), task.Logger()); err != nil {
+	if w.upkeep, err = out.openUpkeep(s, deployedAs(task), task.Logger()); err != nil {
 		return nil, err
 	}
 	w.client, w.origins = w.upkeep.store.Client, w.upkeep.owner.attribution
@@ -110,7 +134,7 @@ func (out *HBase) NewWriter(ctx context.Context, task topology.Task, s HBaseSett
 
 // Check implements [Output]. It also reports the tables in which the ttl cannot take effect.
 func (out *HBase) Check(ctx context.Context) error {
-	s, err := conf.Resolve(out.Settings)
+	s, err := conf.Resolve(out.settings)
 	if err != nil {
 		return err
 	}
@@ -125,9 +149,17 @@ func (out *HBase) Check(ctx context.Context) error {
 	return out.newRetention(client, s, "").check(ctx)
 }
 
+// KeepsOrder implements [Output].
+func (*HBase) KeepsOrder() bool { return false }
+
+// Readable implements [Output].
+func (*HBase) Readable() bool { return true }
+
+func (out *HBase) destination() []string { return conf.EachText(out.zookeeper, conf.Text.Expanded) }
+
 // Open implements [Output].
 func (out *HBase) Open(context.Context) (reader.Reader, error) {
-	s, err := conf.Resolve(out.Settings)
+	s, err := conf.Resolve(out.settings)
 	if err != nil {
 		return nil, err
 	}

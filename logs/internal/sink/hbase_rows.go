@@ -75,7 +75,7 @@ type hbaseRewriter struct {
 
 // OpenRewriter implements [Rewritable].
 func (out *HBase) OpenRewriter(context.Context) (Rewriter, *tablemap.Map, error) {
-	s, err := conf.Resolve(out.Settings)
+	s, err := conf.Resolve(out.settings)
 	if err != nil {
 		return nil, nil, err
 	}

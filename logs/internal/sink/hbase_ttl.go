@@ -30,7 +30,7 @@ type hbaseRetention struct {
 	expected []string
 }
 
-func (out *HBase) newRetention(client *hbase.Client, s HBaseSettings, deployed string) *hbaseRetention {
+func (out *HBase) newRetention(client *hbase.Client, s hbaseSettings, deployed string) *hbaseRetention {
 	r := &hbaseRetention{
 		store: HBaseStore{client, s.family}, tables: s.Tables, owner: out.sink.owner(deployed),
 		authors: newAuthorship(out.sink, s.Tables), ttl: wholeSeconds(out.TTL),

@@ -231,7 +231,7 @@ func (u *hbaseUpkeep) restamp(ctx context.Context, table string) error {
 		}
 		cells := AppendCells(nil, u.store.Family, row.JSON, row.Raw)
 		batch, size = append(batch, hbase.Row{Table: table, Key: row.Key, Cells: cells, Withdraw: row.Stamp}), size+row.Size()
-		if size >= HBaseBatchBytes {
+		if size >= hbaseBatchBytes {
 			if err := u.store.Write(ctx, batch); err != nil {
 				return err
 			}

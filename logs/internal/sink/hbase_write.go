@@ -17,9 +17,9 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// An HBaseWriter encodes a batch of records only when it writes them, into buffers that it reuses. So a row costs no
+// An hbaseWriter encodes a batch of records only when it writes them, into buffers that it reuses. So a row costs no
 // allocation, and a waiting record is not held twice.
-type HBaseWriter struct {
+type hbaseWriter struct {
 	client  *hbase.Client
 	tables  *tablemap.Map
 	origins *attribution
@@ -43,8 +43,8 @@ type hbaseRows struct {
 // maxSpareRows is the most bytes of keys and JSON that are kept for another batch.
 const maxSpareRows = 4 << 20
 
-// RowSize estimates the bytes that the record's row adds to a call.
-func RowSize(r *record.Record) int {
+// rowSize estimates the bytes that the record's row adds to a call.
+func rowSize(r *record.Record) int {
 	const overhead = 256 // the names and punctuation of the JSON, the times, and the lengths in each cell
 	n := overhead + 3*(len(r.ID)+len(r.Key)) + len(r.System) + len(r.Message) + len(r.StoredRaw()) +
 		len(r.Origin.Host) + len(r.Origin.File) + len(r.Origin.Topic) + len(r.Origin.Key)
@@ -55,7 +55,7 @@ func RowSize(r *record.Record) int {
 }
 
 // Write stores records that all belong in one table.
-func (w *HBaseWriter) Write(ctx context.Context, records []record.Record) error {
+func (w *hbaseWriter) Write(ctx context.Context, records []record.Record) error {
 	b, _ := w.spare.Get().(*hbaseRows)
 	if b == nil {
 		b = new(hbaseRows)
@@ -79,7 +79,7 @@ func (w *HBaseWriter) Write(ctx context.Context, records []record.Record) error 
 const skewMargin = 10 * time.Minute
 
 // store writes rows, which the servers stamp with their arrival. Its error is nil or ItemErrors.
-func (w *HBaseWriter) store(ctx context.Context, b *hbaseRows) error {
+func (w *hbaseWriter) store(ctx context.Context, b *hbaseRows) error {
 	if len(b.rows) == 0 {
 		return nil
 	}
@@ -116,7 +116,7 @@ func (w *HBaseWriter) store(ctx context.Context, b *hbaseRows) error {
 	return err
 }
 
-func (w *HBaseWriter) admit(table string, existing []string) error {
+func (w *hbaseWriter) admit(table string, existing []string) error {
 	err := w.tables.Admit(table, existing)
 	if err == nil {
 		w.creations.begin(table)
@@ -126,11 +126,11 @@ func (w *HBaseWriter) admit(table string, existing []string) error {
 
 // encode fills b with the rows of the records that can be stored. If some cannot, it returns an error for each of
 // those, and nil for each of the others.
-func (w *HBaseWriter) encode(b *hbaseRows, records []record.Record) (refused bolt.ItemErrors) {
+func (w *hbaseWriter) encode(b *hbaseRows, records []record.Record) (refused bolt.ItemErrors) {
 	table := w.tables.PlaceOf(records[0].System)
 	size := 0
 	for i := range records {
-		size += RowSize(&records[i]) - len(records[i].StoredRaw())
+		size += rowSize(&records[i]) - len(records[i].StoredRaw())
 	}
 	b.rows, b.cells = slices.Grow(b.rows[:0], len(records)), slices.Grow(b.cells[:0], 2*len(records))
 	b.times, b.bytes = slices.Grow(b.times[:0], len(records)), slices.Grow(b.bytes[:0], size)
@@ -156,7 +156,7 @@ func (w *HBaseWriter) encode(b *hbaseRows, records []record.Record) (refused bol
 	return refused
 }
 
-func (w *HBaseWriter) recycle(b *hbaseRows) {
+func (w *hbaseWriter) recycle(b *hbaseRows) {
 	if cap(b.bytes) <= maxSpareRows {
 		clear(b.rows)
 		clear(b.cells) // the cells would keep the records' text alive
@@ -165,7 +165,7 @@ func (w *HBaseWriter) recycle(b *hbaseRows) {
 }
 
 // Close waits for the upkeep to finish, unless HBase is down.
-func (w *HBaseWriter) Close() error {
+func (w *hbaseWriter) Close() error {
 	timeout := 20 * time.Second
 	if w.failing.Load() {
 		timeout = 0

@@ -17,17 +17,17 @@ import (
 )
 
 // newHBaseWriter returns a writer whose client is closed, so that it reaches nothing.
-func newHBaseWriter(t *testing.T) *HBaseWriter {
+func newHBaseWriter(t *testing.T) *hbaseWriter {
 	cfg := mustFile(t, "sources: [{name: in, files: {paths: x}}]\n"+
 		"sinks: [{name: out, hbase: {zookeeper: '127.0.0.1:1', tables: {a: shared, b: shared}, systems: [c]}}]")
-	s, err := conf.Resolve(cfg.Sinks[0].Output.(*HBase).Settings)
+	s, err := conf.Resolve(cfg.Sinks[0].Output.(*HBase).settings)
 	client, openErr := hbase.Open(s.Config, nil)
 	if err != nil || openErr != nil {
 		t.Fatal(err, openErr)
 	}
 	client.Close()
 	upkeep := newHBaseUpkeep(cfg.Sinks[0].Output.(*HBase).newRetention(client, s, ""))
-	return &HBaseWriter{client: client, tables: s.Tables, family: s.family, upkeep: upkeep, origins: upkeep.owner.attribution}
+	return &hbaseWriter{client: client, tables: s.Tables, family: s.family, upkeep: upkeep, origins: upkeep.owner.attribution}
 }
 
 func TestABatchHasTheSameRowsAsItsRecordsOneByOne(t *testing.T) {

@@ -76,6 +76,19 @@ func (out *Kafka) admit(topics layout.Topics, topic string, existing []string) e
 	return tablemap.CheckLimit("topic", topic, existing, out.maxTopics, counts)
 }
 
+// Bolt implements [Output].
+func (out *Kafka) Bolt(placement []topology.Option, _ map[string]string) (BoltFactory, []topology.Option) {
+	return func(ctx context.Context, task topology.Task) (recordBolt, error) {
+		s, warnings, err := out.Resolve()
+		if err != nil {
+			return nil, err
+		}
+		kafkaio.LogWarnings(task, warnings)
+		maker := out.NewMessageMaker(s.Topics)
+		return kafka.Bolt(s.Config, func(r record.Record) (kafka.Record, error) { return maker.Message(&r) })(ctx, task)
+	}, placement
+}
+
 // Check implements [Output].
 func (out *Kafka) Check(ctx context.Context) error {
 	s, _, err := out.Resolve()
@@ -83,6 +96,16 @@ func (out *Kafka) Check(ctx context.Context) error {
 		return err
 	}
 	return kafka.Check(ctx, s.Config)
+}
+
+// KeepsOrder implements [Output].
+func (*Kafka) KeepsOrder() bool { return true }
+
+// Readable implements [Output].
+func (*Kafka) Readable() bool { return false }
+
+func (out *Kafka) destination() []string {
+	return append(conf.EachText(out.Brokers, conf.Text.Expanded), out.topic.Expanded())
 }
 
 // Open returns an error, since topics cannot be queried.

@@ -3,6 +3,7 @@ package sink
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,10 +12,12 @@ import (
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/layout"
 	"github.com/topo/topo/logs/internal/record"
-	"github.com/topo/topo/logs/internal/search"
 	"github.com/topo/topo/logs/internal/source"
 	"github.com/topo/topo/logs/internal/stage"
 )
+
+// ErrImmutable is logs.ErrImmutable.
+var ErrImmutable = errors.New("the stored records cannot be changed")
 
 // Remask mirrors logs.Remask, which documents the fields.
 type Remask struct {
@@ -31,9 +34,6 @@ type Remasked struct {
 
 // Remask implements logs.Sink.Remask.
 func (s *Sink) Remask(ctx context.Context, options Remask) (Remasked, error) {
-	if _, isKafka := s.Output.(*Kafka); isKafka {
-		return Remasked{}, fmt.Errorf("what the %s sink %q has written cannot be changed", s.Kind, s.Name)
-	}
 	run := &remaskRun{Remask: options, masksByOrigin: map[storedOrigin][]*sourceMasks{}}
 	if run.Read == nil {
 		run.Read = new(atomic.Int64)
@@ -48,15 +48,7 @@ func (s *Sink) Remask(ctx context.Context, options Remask) (Remasked, error) {
 		}
 		run.sources = append(run.sources, m)
 	}
-	var err error
-	switch out := s.Output.(type) {
-	case *Elastic:
-		err = out.withStore(func(store *search.Store) error { return remaskIndices(ctx, store, out, run) })
-	case *HBase:
-		err = remaskTables(ctx, out, run)
-	case *SQLite:
-		err = unlessMissing(remaskTables(ctx, out, run))
-	}
+	err := s.Output.remask(ctx, run)
 	return run.Remasked, err
 }
 

@@ -47,6 +47,22 @@ func plan(rows []Replacement) (written, deleted []layout.Row) {
 	return written, deleted
 }
 
+func (*Kafka) remask(context.Context, *remaskRun) error {
+	return fmt.Errorf("%w: Kafka keeps them until its retention removes them", ErrImmutable)
+}
+
+func (out *HBase) remask(ctx context.Context, run *remaskRun) error {
+	return remaskTables(ctx, out, run)
+}
+
+func (out *SQLite) remask(ctx context.Context, run *remaskRun) error {
+	return unlessMissing(remaskTables(ctx, out, run))
+}
+
+func (out *Elastic) remask(ctx context.Context, run *remaskRun) error {
+	return out.withStore(func(store *search.Store) error { return remaskIndices(ctx, store, out, run) })
+}
+
 func remaskTables(ctx context.Context, out Rewritable, run *remaskRun) (err error) {
 	store, tables, err := out.OpenRewriter(ctx)
 	if err != nil {

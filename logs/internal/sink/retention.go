@@ -59,15 +59,15 @@ type owner struct {
 	claims  []retention.Claim
 }
 
-// DeployedAs returns the name of the task's topology on a cluster, or "" if it runs standalone.
-func DeployedAs(task topology.Task) string {
+// deployedAs returns the name of the task's topology on a cluster, or "" if it runs standalone.
+func deployedAs(task topology.Task) string {
 	if topology.Submitted() {
 		return task.Topology()
 	}
 	return ""
 }
 
-// owner returns the sink's owner. Deployed is the result of DeployedAs, or "" outside a topology.
+// owner returns the sink's owner. Deployed is the result of deployedAs, or "" outside a topology.
 func (s *Sink) owner(deployed string) *owner {
 	o := &owner{attribution: newAttribution(s), sink: s, present: s.presentClaims(deployed)}
 	for _, c := range o.present {

@@ -257,7 +257,7 @@ func runSQLiteSink(t *testing.T, sink *Sink, records []record.Record) (before, a
 		return found
 	}
 	before = ids(store)
-	_, err = (&SQLiteWriter{SQLiteFile: file}).expire(t.Context(), store, true)
+	_, err = (&sqliteWriter{SQLiteFile: file}).expire(t.Context(), store, true)
 	must(err)
 	after = ids(all)
 	if !maps.Equal(before, after) {

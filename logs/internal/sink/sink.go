@@ -14,6 +14,7 @@ import (
 	"github.com/topo/topo/logs/internal/reader"
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/source"
+	"github.com/topo/topo/topology"
 )
 
 // A File is what sinks know of the whole configuration. Retention depends on the file and on its other sinks.
@@ -33,12 +34,38 @@ type Sink struct {
 	config *File
 }
 
-// An Output is one kind of sink.
+// An Output is one kind of sink. The package's overview has the steps for adding one.
 type Output interface {
+	// Bolt returns the factory and the options of the bolt that stores the records. The bolt must come from bolt.Batch
+	// or bolt.BatchOf. Placement holds the options for the sink's `tasks` and `hosts`, which most outputs return as they
+	// are. An output that needs another placement makes its own from hosts.
+	Bolt(placement []topology.Option, hosts map[string]string) (BoltFactory, []topology.Option)
+	// KeepsOrder reports whether the bolt needs the records of each key in their order.
+	KeepsOrder() bool
+	// Check expands the variables and tries to reach the store. It writes nothing.
 	Check(ctx context.Context) error
+
+	// Readable reports whether the store can be queried. If it cannot, Open returns an error that says so.
+	Readable() bool
+	// Open returns a reader of the stored records.
 	Open(ctx context.Context) (reader.Reader, error)
+	// Audit passes each stored record to to.Add. If the store cannot list its records, Audit sets to.Unreadable to a
+	// function that is always true, and returns nil. The audit then counts this sink's records as unknown, and goes on.
 	Audit(ctx context.Context, to *AuditTarget) error
+	// remask passes each stored record to run.apply, and stores the replacements. If the store cannot change its
+	// records, remask returns an error that wraps [ErrImmutable].
+	remask(ctx context.Context, run *remaskRun) error
+
+	// destination returns the expanded settings that say where the records go, such as an address and a table. Their
+	// hash is stored, so a released output must never change them or their order.
+	destination() []string
 }
+
+// A BoltFactory makes the bolt of one of a sink's tasks.
+type BoltFactory = topology.BoltFactory[record.Record, topology.None]
+
+// A recordBolt is the result of a BoltFactory.
+type recordBolt = topology.Bolt[record.Record, topology.None]
 
 // outputs maps each kind's key to the function that reads its settings, given the sink's `systems`.
 var outputs = map[string]func(*Sink, *conf.Map, record.Systems) Output{
@@ -61,24 +88,7 @@ func Read(m *conf.Map, name string, file *File) *Sink {
 // Destination returns a hash of the place that the sink writes to, whatever the sink is called. Files sources store it
 // with their positions, as retention stores location with its claims, so the two cannot share one format.
 func (s *Sink) Destination() string {
-	var texts []conf.Text
-	switch out := s.Output.(type) {
-	case *SQLite:
-		return ShortHash(s.Kind, out.place())
-	case *Kafka:
-		texts = append(slices.Clip(out.Brokers), out.topic)
-	case *HBase:
-		texts = out.zookeeper
-	case *Elastic:
-		texts = append(slices.Clip(out.urls), out.index)
-	}
-	return ShortHash(append([]string{s.Kind}, conf.EachText(texts, conf.Text.Expanded)...)...)
-}
-
-// KeepsOrder reports whether the sink needs the records of each key in their order.
-func (s *Sink) KeepsOrder() bool {
-	_, isKafka := s.Output.(*Kafka)
-	return isKafka
+	return ShortHash(append([]string{s.Kind}, s.Output.destination()...)...)
 }
 
 // Feeds reports whether the sink writes to a topic that the source reads.

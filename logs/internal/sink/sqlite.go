@@ -71,7 +71,7 @@ type SQLiteFile struct {
 	rows    *tablemap.RowMaker
 }
 
-// File expands the variables. Deployed is the result of DeployedAs, or "" outside a topology.
+// File expands the variables. Deployed is the result of deployedAs, or "" outside a topology.
 func (out *SQLite) File(deployed string) (SQLiteFile, error) {
 	s, err := conf.Resolve(out.settings)
 	if err != nil {
@@ -98,15 +98,24 @@ func (f *SQLiteFile) Row(r *record.Record) (layout.Row, error) {
 	return row, topology.Permanent(sqlite.CheckRow(row))
 }
 
-// Batches returns how the sink's bolt gathers rows.
-func (out *SQLite) Batches() bolt.BatchConfig[layout.Row] {
-	return bolt.BatchConfig[layout.Row]{
+// Bolt implements [Output]. The bolt has one task: a file takes one writer at a time, so more tasks would only wait for
+// each other.
+func (out *SQLite) Bolt(_ []topology.Option, hosts map[string]string) (BoltFactory, []topology.Option) {
+	batches := bolt.BatchConfig[layout.Row]{
 		MaxItems:    5000, // each batch costs a sync
 		FlushAfter:  out.Flush,
 		MaxWrites:   1,
 		Destination: func(r layout.Row) string { return r.Table },
 		Size:        layout.Row.Size,
 	}
+	return func(ctx context.Context, task topology.Task) (recordBolt, error) {
+		file, err := out.File(deployedAs(task))
+		if err != nil {
+			return nil, err
+		}
+		row := func(r record.Record) (layout.Row, error) { return file.Row(&r) }
+		return bolt.BatchOf(row, batches, file.newWriter)(ctx, task)
+	}, []topology.Option{topology.OnHost(hosts), topology.Configured(nil)}
 }
 
 // Check opens the file if there is one, and asks whether it, or the folder that would hold it, can be written.
@@ -131,6 +140,14 @@ func (out *SQLite) Check(ctx context.Context) error {
 		}
 	}
 }
+
+// KeepsOrder implements [Output].
+func (*SQLite) KeepsOrder() bool { return false }
+
+// Readable implements [Output].
+func (*SQLite) Readable() bool { return true }
+
+func (out *SQLite) destination() []string { return []string{out.place()} }
 
 // Open implements [Output].
 func (out *SQLite) Open(ctx context.Context) (reader.Reader, error) {

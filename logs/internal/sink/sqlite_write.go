@@ -23,9 +23,9 @@ const ttlSubject = "ttl"
 // retentionEvery is how often a sink applies its ttl.
 const retentionEvery = time.Minute
 
-// A SQLiteWriter is written to by one goroutine at a time. In the background it deletes the expired rows, and checks
+// A sqliteWriter is written to by one goroutine at a time. In the background it deletes the expired rows, and checks
 // that the file is still at its path.
-type SQLiteWriter struct {
+type sqliteWriter struct {
 	SQLiteFile
 	task topology.Task
 
@@ -39,15 +39,15 @@ type SQLiteWriter struct {
 	background sync.WaitGroup
 }
 
-// NewWriter opens or creates the file, and starts the writer's background work.
-func (f *SQLiteFile) NewWriter(ctx context.Context, task topology.Task) (*SQLiteWriter, error) {
+// newWriter opens or creates the file, and starts the writer's background work.
+func (f *SQLiteFile) newWriter(ctx context.Context, task topology.Task) (*sqliteWriter, error) {
 	store, err := sqlite.Create(ctx, f.path, f.owner)
 	if sqlite.IsOutage(err) {
 		return nil, topology.Unavailable(err)
 	} else if err != nil {
 		return nil, err
 	}
-	w := &SQLiteWriter{SQLiteFile: *f, task: task, store: store}
+	w := &sqliteWriter{SQLiteFile: *f, task: task, store: store}
 	w.open, w.stop = context.WithCancel(context.Background())
 	w.background.Go(w.watch)
 	if f.owner.TTL > 0 {
@@ -57,7 +57,7 @@ func (f *SQLiteFile) NewWriter(ctx context.Context, task topology.Task) (*SQLite
 }
 
 // Write stores rows that all belong in one table. If the file has been moved, it writes to a new file at the path.
-func (w *SQLiteWriter) Write(ctx context.Context, rows []layout.Row) error {
+func (w *sqliteWriter) Write(ctx context.Context, rows []layout.Row) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	err := w.write(ctx, rows)
@@ -74,7 +74,7 @@ func (w *SQLiteWriter) Write(ctx context.Context, rows []layout.Row) error {
 	return topology.Unavailable(err) // each row has been checked, so the fault is the table's
 }
 
-func (w *SQLiteWriter) write(ctx context.Context, rows []layout.Row) (err error) {
+func (w *sqliteWriter) write(ctx context.Context, rows []layout.Row) (err error) {
 	if w.store == nil {
 		if w.store, err = sqlite.Create(ctx, w.path, w.owner); err != nil {
 			return err
@@ -102,7 +102,7 @@ func (w *SQLiteWriter) write(ctx context.Context, rows []layout.Row) (err error)
 }
 
 // watch closes a file that is moved while the sink is idle, so that the moved file is complete at once.
-func (w *SQLiteWriter) watch() {
+func (w *sqliteWriter) watch() {
 	for wait.Sleep(w.open, time.Second) {
 		w.mu.Lock()
 		w.closeIfMoved()
@@ -110,7 +110,7 @@ func (w *SQLiteWriter) watch() {
 	}
 }
 
-func (w *SQLiteWriter) closeIfMoved() {
+func (w *sqliteWriter) closeIfMoved() {
 	if w.store == nil || w.store.CheckInPlace() == nil {
 		return
 	}
@@ -122,7 +122,7 @@ func (w *SQLiteWriter) closeIfMoved() {
 	w.store, w.existing, w.listedAt = nil, nil, time.Time{}
 }
 
-func (w *SQLiteWriter) keepExpiring(ctx context.Context) {
+func (w *sqliteWriter) keepExpiring(ctx context.Context) {
 	var claimed *sqlite.Store // the file in which the sink has claimed its rows
 	for more := true; more; more = wait.Sleep(w.open, retentionEvery) {
 		w.mu.Lock()
@@ -144,7 +144,7 @@ func (w *SQLiteWriter) keepExpiring(ctx context.Context) {
 
 // expire deletes the expired rows, and returns the claims that keep rows past the ttl. It also visits tables that no
 // longer fit the sink's template, since the sink may own rows in them.
-func (w *SQLiteWriter) expire(ctx context.Context, store *sqlite.Store, claim bool) (map[int64]retention.Claim, error) {
+func (w *sqliteWriter) expire(ctx context.Context, store *sqlite.Store, claim bool) (map[int64]retention.Claim, error) {
 	holding := map[int64]retention.Claim{}
 	names, err := store.Tables(ctx)
 	for _, table := range names {
@@ -212,7 +212,7 @@ func firstFew(problems []error) error {
 }
 
 // Close lets a round of expiry finish. Otherwise a series of short runs would never free any space.
-func (w *SQLiteWriter) Close() error {
+func (w *sqliteWriter) Close() error {
 	w.stop()
 	w.background.Wait()
 	w.closeIfMoved()

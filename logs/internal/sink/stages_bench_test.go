@@ -23,8 +23,8 @@ func BenchmarkStages(b *testing.B) {
 			"sinks: [{name: rows, hbase: {zookeeper: z}}, {name: bus, kafka: {brokers: b, topic: u}},"+
 			"{name: docs, elasticsearch: {url: 'http://e'}}]", shape.settings))
 		p, _ := cfg.Sources[0].NewParser()
-		s, _ := conf.Resolve(cfg.Sinks[0].Output.(*HBase).Settings)
-		rows := &HBaseWriter{tables: s.Tables, family: s.family, origins: newAttribution(cfg.Sinks[0])}
+		s, _ := conf.Resolve(cfg.Sinks[0].Output.(*HBase).settings)
+		rows := &hbaseWriter{tables: s.Tables, family: s.family, origins: newAttribution(cfg.Sinks[0])}
 		batch, encoded := []record.Record(nil), new(hbaseRows)
 		out := cfg.Sinks[1].Output.(*Kafka)
 		k, _, _ := out.Resolve()
