@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/base/opaque"
+	"github.com/topo/topo/internal/dataplane/engine"
 	"github.com/topo/topo/topology"
 )
 
@@ -17,6 +18,9 @@ const maxLead = time.Hour
 
 // firstTime is the earliest time of a value. With maxSize, it keeps the bounds of all windows within int64 nanoseconds.
 var firstTime = time.Date(1700, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+// lastTestTime replaces the limit of maxLead under topotest, whose clock in the year 2000 says nothing about the values.
+var lastTestTime = time.Date(2200, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 // Source is a [topology.Stream], or a [topology.Merge] of several. Windows group their input by key, so the groupings
 // in a Merge have no effect.
@@ -89,10 +93,13 @@ func (in *Input[T, K]) clock() topology.Clock {
 
 // eventTime returns a value's time, or an error if the time is implausible. horizon caches the latest plausible time,
 // so that the clock is read only for a value beyond it.
-func (in *Input[T, K]) eventTime(v T, horizon *time.Time) (int64, error) {
+func (in *Input[T, K]) eventTime(c *topology.Context, v T, horizon *time.Time) (int64, error) {
 	at := in.timeOf(v)
 	if at.After(*horizon) {
 		*horizon = time.Now().Add(maxLead).Round(0)
+		if engine.Rehearsed(c.Context()) {
+			*horizon = lastTestTime
+		}
 	}
 	switch {
 	case at.IsZero():

@@ -114,7 +114,7 @@ func execute[V, T any, K comparable, Out any](
 		t.add(c, in.key(v), kept, now.UnixNano())
 		return nil
 	}
-	at, err := in.eventTime(v, &t.horizon)
+	at, err := in.eventTime(c, v, &t.horizon)
 	switch {
 	case err != nil:
 		return topology.Permanent(err)

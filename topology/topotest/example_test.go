@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/bolt/window"
 	"github.com/topo/topo/spout"
 	"github.com/topo/topo/topology"
 	"github.com/topo/topo/topology/topotest"
@@ -71,3 +72,31 @@ func TestSilentHostRaisesAnAlarm(t *testing.T) {
 }
 
 func TestTheExampleOfAReplay(t *testing.T) { testReplay(t) }
+
+type Click struct {
+	User string
+	At   time.Time
+}
+
+func clicksPerMinute() *topology.Topology {
+	userOf, timeOf := func(c Click) string { return c.User }, func(c Click) time.Time { return c.At }
+	t := topology.New("clicks")
+	clicks := topology.AddSpout(t, "clicks", spout.Values[Click](), topology.Watermarks(timeOf, 5*time.Second))
+	window.Count(t, "counts", window.Timed(clicks, userOf, timeOf), window.Tumbling(time.Minute))
+	return t
+}
+
+func TestALaterClickClosesTheWindow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tt := topotest.New(t, clicksPerMinute())
+		clicks := topotest.Feed[Click](tt, "clicks")
+		counts := topotest.Collect[window.Result[string, int64]](tt, "counts/Results")
+
+		nine := time.Date(2026, time.March, 1, 9, 0, 0, 0, time.UTC)
+		clicks.Send(Click{"ann", nine}, Click{"ann", nine.Add(time.Second)}, Click{"bob", nine.Add(2 * time.Minute)})
+
+		if got := counts.Take(); len(got) != 1 || got[0].Value != 2 {
+			t.Errorf("got %v, want one window with 2 clicks", got)
+		}
+	})
+}

@@ -86,7 +86,7 @@ func (tt *Tester) Settle() {
 }
 
 // Advance moves the clock forward. Ticks, processing-time timers, retries and checkpoints happen when they are due, and
-// the work settles after each.
+// the work settles after each, so days take real time. Event time needs no Advance: it comes from the values.
 func (tt *Tester) Advance(d time.Duration) {
 	tt.t.Helper()
 	tt.Settle()

@@ -43,6 +43,7 @@ type Component struct {
 	stableName       any           // a spout's func(*ID) string, or nil
 
 	newExecutor func(*Task) executor
+	rehearsed   bool // a test has taken over the topology
 }
 
 // IsSpout reports whether the component is a spout.

@@ -24,7 +24,17 @@ type RehearsalHook func(dataDir string, log *slog.Logger) (Rehearsal, error)
 // Rehearse checks a *topology.Topology, and redirects everything that the topology stores to dataDir. The topology logs to
 // log unless it has its own logger.
 func Rehearse(topology opaque.Holder[RehearsalHook], dataDir string, log *slog.Logger) (Rehearsal, error) {
-	return (*opaque.In(topology))(dataDir, log)
+	r, err := (*opaque.In(topology))(dataDir, log)
+	for _, c := range r.Components {
+		c.rehearsed = true
+	}
+	return r, err
+}
+
+// Rehearsed reports whether a bolt runs under a test, and so on a fake clock. ctx must be the bolt's own context.
+func Rehearsed(ctx context.Context) bool {
+	b, ok := ctx.Value(boltKey{}).(*Bolt)
+	return ok && b.component.rehearsed
 }
 
 // Carries reports whether the values of s are of type T.
