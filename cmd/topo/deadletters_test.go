@@ -129,7 +129,9 @@ func testLettersOnCluster(t *testing.T, u user) {
 	}
 	mustSay(t, u.fails(1, p.args("purge", odd.ID, "mistyped")...), `no dead letter "mistyped"`)
 	mustSay(t, p.do("purge", odd.ID), "purged 1 dead letter\n")
-	mustSay(t, p.do("replay", "--reason", "line-0"), "replayed 10 dead letters; 10 new appeared", "0 succeeded, 0 late, 10 failed again")
+	again := p.do("replay", "--reason", "line-0")
+	mustSay(t, again, "replayed 10 dead letters: 10 failed again\n")
+	mustNotSay(t, again, "also stored")
 	mustSay(t, u.ok("status", p.name), "(replay)")
 
 	// Half of the letters are on a host that the next submission has no worker on.
@@ -141,7 +143,7 @@ func testLettersOnCluster(t *testing.T, u user) {
 	p.submit(1)
 	p.awaitLetters(30)
 	p.mustHaveDone(lines[10:19])
-	mustSay(t, p.do("replay"), "replayed 30 dead letters; no new ones", "30 succeeded, 0 late, 0 failed again")
+	mustSay(t, p.do("replay"), "replayed 30 dead letters: 30 succeeded\n")
 	p.mustHaveDone(slices.Delete(lines, 19, 20))
 	p.awaitLetters(0)
 	u.ok("kill", p.name)

@@ -127,7 +127,7 @@ func (d *desk) testReplay(t *testing.T) {
 	b.visit("#/again/letters")
 
 	b.confirmed(".entries li:last-child [name=replay]")
-	mustNotSay(t, b.reported("limit", "0 succeeded, 0 late, 1 failed again"), "`list`")
+	mustNotSay(t, b.reported("limit", "replayed 1 dead letter: 1 failed again"), "`list`")
 
 	u.ok("deactivate", "again")
 	b.confirmed("[name=replay-all]")
@@ -146,7 +146,7 @@ func (d *desk) testReplay(t *testing.T) {
 
 	b.visit("#/")
 	must(0, os.Remove(stuck))
-	b.reported("good", "12 succeeded, 0 late, 0 failed again")
+	b.reported("good", "replayed 12 dead letters: 12 succeeded")
 	u.ok("kill", "again")
 }
 

@@ -28,7 +28,7 @@ type Outcome struct {
 	// Succeeded, Late and Failed add up to Replayed. They go by what became of each letter's tuple and of the tuples
 	// derived from it.
 	Succeeded, Late, Failed uint64
-	// New counts the letters that were stored during the replay, including replayed letters that failed again.
+	// New counts the letters that were stored during the replay, beyond one for each that was late or failed again.
 	New uint64
 	// Idle, if not empty, is why the wait was given up early.
 	Idle     string
@@ -113,6 +113,7 @@ func Replay(ctx context.Context, s Store, q *topov1.LetterQuery, w Waiting) (Out
 	o.Failed = min(o.Failed, o.Replayed)
 	o.Late = min(o.Late, o.Replayed-o.Failed)
 	o.Succeeded = o.Replayed - o.Failed - o.Late
+	o.New = saturatingSub(o.New, o.Failed+o.Late)
 	return o, err
 }
 

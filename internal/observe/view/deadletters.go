@@ -162,23 +162,40 @@ func NewReplay(o admin.Outcome) Replay {
 // Table returns the outcome for a terminal.
 func (r Replay) Table() (text string) {
 	switch {
-	case r.New > 0:
-		text = fmt.Sprintf("replayed %s; %d new appeared meanwhile\n", DeadLetters(r.Replayed), r.New)
 	case r.Replayed > 0:
-		text = fmt.Sprintf("replayed %s; no new ones were stored\n", DeadLetters(r.Replayed))
+		text = r.outcomes()
 	case r.Waiting == 0 && len(r.Problems) > 0: // an unreachable host may have dead letters
 		text = "no dead letters were replayed\n"
 	case r.Waiting == 0:
 		text = "there are no dead letters to replay\n"
 	}
-	if r.Replayed > 0 {
-		text += fmt.Sprintf("%d succeeded, %d late, %d failed again\n", r.Succeeded, r.Late, r.Failed)
+	if r.New > 0 {
+		text += fmt.Sprintf("also stored meanwhile: %s\n", DeadLetters(r.New))
 	}
 	switch {
 	case r.Waiting > 0 && r.Idle != "":
 		text += fmt.Sprintf("%s queued for the next run: %s\n", DeadLetters(r.Waiting), printable.Line(r.Idle))
 	case r.Waiting > 0:
 		text += DeadLetters(r.Waiting) + " queued\n"
+	}
+	return text
+}
+
+// outcomes says what became of the replayed values. It leaves out counts of zero: "0 succeeded" would suggest that
+// nothing was processed, although a value that is late or fails in one bolt still reaches the other branches.
+func (r Replay) outcomes() string {
+	var counts []string
+	add := func(n uint64, what string) {
+		if n > 0 {
+			counts = append(counts, fmt.Sprint(n, " ", what))
+		}
+	}
+	add(r.Succeeded, "succeeded")
+	add(r.Late, "reached a closed window")
+	add(r.Failed, "failed again")
+	text := fmt.Sprintf("replayed %s: %s\n", DeadLetters(r.Replayed), strings.Join(counts, ", "))
+	if r.Late+r.Failed > 0 {
+		text += "other bolts may have processed the values that were late or failed, so sending them again can count them twice\n"
 	}
 	return text
 }
