@@ -419,3 +419,32 @@ func TestLetterKeepsItsIDUnderAnotherNameOfItsPartition(t *testing.T) {
 		f.wantLetters(10, 10)
 	}
 }
+
+func TestReplayThatFailsOrIsLateLeavesTheTopologyHealthy(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		var fixed atomic.Bool
+		at := func(v int) time.Time { return time.Unix(int64(v)*60, 0) }
+		source := topology.AddSpout(f.Topology, "values", spout.Values(upTo(100)...), topology.Watermarks(at, 0))
+		checked := f.bolt("check", source.Shuffle(), func(c call, v int, out ints) error {
+			if v < 25 || v < 50 && !fixed.Load() {
+				return topology.Permanent(errors.New("no"))
+			}
+			return pass(c, v, out)
+		})
+		window.Count(f.Topology, "count", window.Timed(checked, func(int) int { return 0 }, at), window.Tumbling(time.Minute))
+		f.read(newJournal(0, false)) // keeps the topology running
+		f.start()
+		after(10 * time.Minute)
+		fixed.Store(true)
+		wantEqual(t, "outcomes", f.replay(), [...]uint64{0, 25, 25})
+		for range 3 {
+			after(4 * time.Second)
+			for _, finding := range f.Diagnosis() {
+				if finding.GetState() >= topov1.HealthState_HEALTH_STATE_DEGRADED {
+					t.Error(finding)
+				}
+			}
+		}
+		f.drain()
+	})
+}

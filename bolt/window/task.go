@@ -119,6 +119,7 @@ func execute[V, T any, K comparable, Out any](
 	case err != nil:
 		return topology.Permanent(err)
 	case !now.IsZero() && t.isLate(at, now.UnixNano()):
+		engine.DiscountLate(c.Context())
 		t.late.Add(1)
 		if !late.IsRead() && !in.dropLate {
 			t.counter(metrics.LateDeadLettered).Add(1)

@@ -195,6 +195,14 @@ func NoteLate(ctx context.Context) {
 	}
 }
 
+// DiscountLate must precede the count of a late input. It keeps a replayed dead letter, which is nearly always late, from
+// being diagnosed as a fault of the live stream. ctx must be the bolt's own context.
+func DiscountLate(ctx context.Context) {
+	if b, ok := ctx.Value(boltKey{}).(*Bolt); ok && b.executing && slices.ContainsFunc(b.inputAnchors(), b.isReplayed) {
+		b.lateReplays.Add(1)
+	}
+}
+
 // ackDeadLettered acks the inputs whose dead letters are durable: see storeLetters.
 func (b *Bolt) ackDeadLettered(all bool) bool {
 	return b.storeLetters(all, func(g *letterGroup) {

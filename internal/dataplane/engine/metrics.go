@@ -73,6 +73,8 @@ type meter struct {
 	late      growth
 	streak    streak
 
+	lateReplays atomic.Uint64 // the late values that came from replayed dead letters
+
 	committed      uint64 // the number of a spout's emitted values that a checkpoint covers or a restore has undone
 	furthestBehind string
 	cannotReplay   atomic.Bool
@@ -270,7 +272,7 @@ func (m *meter) report() *topov1.TaskReport {
 	if t.vertex.idleAfter > 0 {
 		r.EventTime = c.eventTime.report(t, now)
 		r.EventTime.ValuesSinceMoved = minus(c.acked, c.eventTime.ackedAtMove)
-		r.EventTime.SinceLateSeconds = m.late.secondsSince(r.GetCounters()[metrics.LateValues])
+		r.EventTime.SinceLateSeconds = m.late.secondsSince(minus(r.GetCounters()[metrics.LateValues], m.lateReplays.Load()))
 	}
 	m.mu.Unlock()
 

@@ -132,7 +132,7 @@ func (g *growth) secondsSince(count uint64) *float64 {
 	if count == 0 {
 		return nil
 	}
-	if count != g.count {
+	if count > g.count {
 		g.count, g.at = count, time.Now()
 	}
 	return new(time.Since(g.at).Seconds())

@@ -44,7 +44,7 @@ func withoutHistograms(r *topov1.TaskReport) *topov1.TaskReport {
 	return &topov1.TaskReport{
 		Emitted: r.GetEmitted(), Acked: r.GetAcked(), Failed: r.GetFailed(), DeadLettered: r.GetDeadLettered(),
 		Replayed: r.GetReplayed(), Received: r.GetReceived(), Failures: r.GetFailures(), Times: r.GetTimes(),
-		Gauges: r.GetGauges(), EventTime: r.GetEventTime(),
+		Gauges: r.GetGauges(), EventTime: r.GetEventTime(), ReplayFailures: r.GetReplayFailures(), RetryFailures: r.GetRetryFailures(),
 	}
 }
 
@@ -52,6 +52,7 @@ func withoutHistograms(r *topov1.TaskReport) *topov1.TaskReport {
 // reports.
 type streak struct {
 	successes, replayFailures uint64
+	failuresAtReplay          uint64    // the failures of all causes when a replayed dead letter last failed
 	succeededAt, began        time.Time // began is zero while there is no streak
 	before                    wasteCounts
 }
@@ -69,6 +70,13 @@ func (s *streak) addTo(r *topov1.TaskReport, started time.Time) {
 	}
 	if s.succeededAt.IsZero() {
 		s.succeededAt = started
+	}
+	// A dead letter is counted once it is stored, which can be a report later than its failure in a replay.
+	switch all := w.failed + failures[metrics.Permanent]; {
+	case r.GetReplayFailures() > s.replayFailures:
+		s.failuresAtReplay = all
+	case s.replayFailures > 0 && all == s.failuresAtReplay:
+		s.before.deadLettered = w.deadLettered
 	}
 	// Dropped values, and late values that were not dead-lettered, are acked but are not successes.
 	switch successes := minus(r.GetAcked(), minus(w.late, lateLetters)+w.dropped); {

@@ -118,8 +118,13 @@ func (e *analysis) findFailures(c *component, period func(*topov1.TaskReport) *t
 	var latest task
 	for _, t := range c.tasks {
 		gained, before := period(t.TaskReport), failed
-		for _, w := range failureWords {
+		// Dead letters that fail again say nothing about the live stream. Their causes are not reported, so they are
+		// subtracted from the dead-lettered tuples before the failed ones.
+		replays := gained.GetReplayFailures()
+		for _, w := range slices.Backward(failureWords) {
 			n := gained.GetFailures()[w.cause]
+			replayed := min(n, replays)
+			n, replays = n-replayed, replays-replayed
 			if n > 0 && (least == 1 || w.cause != metrics.Lost) { // tuples lost minutes ago no longer matter
 				failures[w.cause] += n
 				failed += n
@@ -160,7 +165,7 @@ func (e *analysis) checkErrors(c *component) {
 		ofPastOutage := !t.GetLastErrorTime().AsTime().After(t.GetLastOutage().GetEnded().AsTime())
 		// A spout's back-off can be as long as the recent period.
 		stillDown := c.isSpout() && ago < minSpan && ago <= t.GetQuietSeconds()
-		if ago >= metrics.Period(t.TaskReport) && !stillDown || ofPastOutage {
+		if ago >= metrics.Period(t.TaskReport) && !stillDown || ofPastOutage || t.GetRecent().GetReplayFailures() > 0 {
 			continue
 		}
 		f := e.find(degraded, topov1.Cause_CAUSE_FAILING, c, "", either(e.readLog(t.worker)))

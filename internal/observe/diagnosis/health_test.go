@@ -261,6 +261,11 @@ var verdicts = map[string]struct {
 	"one task has had a few bad values": {func(s scene) {
 		s.out[0].Streak, s.out[0].SinceSuccessSeconds, s.out[1].Acked = &topov1.Streak{DeadLettered: 4, Seconds: 200}, 210, 9
 	}, "healthy"},
+	"dead letters fail again in a replay": {func(s scene) {
+		t := s.out[1]
+		t.Recent.Acked, t.Recent.Failures, t.Recent.ReplayFailures = 0, map[string]uint64{"permanent": 40, "error": 2}, 42
+		t.LastError, t.LastErrorTime = private, ago(1)
+	}, "healthy"},
 	"some values fail": {func(s scene) { s.out[1].Recent.Failures, s.out[1].LastError = map[string]uint64{"error": 3}, private }, "degraded failing"},
 
 	"a busy bolt that keeps up":        {func(s scene) { s.out[0].Recent.Times = &topov1.Times{Busy: 9, Idle: 1} }, "healthy slow_bolt"},
