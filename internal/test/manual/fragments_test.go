@@ -52,7 +52,7 @@ func Example_deadLetters() {
 			if err != nil {
 				return topology.Permanent(err)
 			}
-			return topology.Unavailable(archive.Put(c.Context(), l.ID, doc))
+			return topology.Unavailable(archive.Put(c.Context(), l.ID, doc)) // nil stays nil
 		}))
 
 	topology.AddReplay(t, "again", spout.Values(letters...)) // any spout of topology.DeadLetter
