@@ -131,7 +131,9 @@ func testLettersOnCluster(t *testing.T, u user) {
 	mustSay(t, p.do("purge", odd.ID), "purged 1 dead letter\n")
 	again := p.do("replay", "--reason", "line-0")
 	mustSay(t, again, "replayed 10 dead letters: 10 failed again\n")
-	mustNotSay(t, again, "also stored")
+	if strings.Contains(again, "also stored") {
+		t.Errorf("the same dead letters are called new: %s", again)
+	}
 	mustSay(t, u.ok("status", p.name), "(replay)")
 
 	// Half of the letters are on a host that the next submission has no worker on.
