@@ -38,6 +38,7 @@ import (
 	"github.com/topo/topo/internal/encoding/stored"
 	"github.com/topo/topo/internal/observe/metrics"
 	"github.com/topo/topo/internal/storage/objects"
+	"github.com/topo/topo/internal/storage/s3creds"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -239,13 +240,14 @@ func (w *Worker) Savepoint(ctx context.Context) (string, error) {
 	return w.leader.savepoint(ctx)
 }
 
-// retryStore calls try, with back-off, until it succeeds or returns a checkpoint.Refusal or checkpoint.ErrDamaged.
+// retryStore calls try, with back-off, until it succeeds or returns an error that a retry cannot fix.
 // Meanwhile it shows the store's outage as a problem.
 func (w *Worker) retryStore(ctx context.Context, try func() error) error {
 	const subject = metrics.SubjectStore
 	for failures := 1; ; failures++ {
 		err := w.watchCall(try)
-		if _, refused := errors.AsType[checkpoint.Refusal](err); err == nil || refused || errors.Is(err, checkpoint.ErrDamaged) {
+		_, refused := errors.AsType[checkpoint.Refusal](err)
+		if err == nil || refused || errors.Is(err, checkpoint.ErrDamaged) || errors.Is(err, s3creds.ErrHalfPair) {
 			w.problems.SetProblem(subject, nil)
 			return err
 		}
@@ -253,7 +255,7 @@ func (w *Worker) retryStore(ctx context.Context, try func() error) error {
 			err = fmt.Errorf("%w: the user %s must be able to write there", err, userName())
 		}
 		if ctx.Err() == nil {
-			w.problems.SetProblem(subject, err)
+			w.problems.SetProblem(subject, fmt.Errorf("%w; retrying", err))
 		}
 		if !wait.Sleep(ctx, engine.Backoff(failures)) {
 			return context.Cause(ctx)

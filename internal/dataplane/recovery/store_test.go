@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"log/slog"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/topo/topo/internal/dataplane/engine"
 	"github.com/topo/topo/internal/observe/metrics"
 	"github.com/topo/topo/internal/storage/objects"
+	"github.com/topo/topo/internal/storage/s3creds"
 )
 
 func TestTheStoreIsAProblemWhileAnyCallIsSlow(t *testing.T) {
@@ -43,9 +45,26 @@ func TestAStoreThatDeniesAccessNamesTheUser(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		_ = w.retryStore(ctx, func() error { return fs.ErrPermission })
-		want := "permission denied: the user " + userName() + " must be able to write there"
+		want := "permission denied: the user " + userName() + " must be able to write there; retrying"
 		if problems := w.problems.Problems(); len(problems) != 1 || problems[0].GetError() != want {
 			t.Errorf("the problems are %v", problems)
+		}
+	})
+}
+
+func TestARetriedErrorSaysSoAndHalfAKeyPairIsNotRetried(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := &Worker{problems: engine.NewBoard(slog.New(slog.DiscardHandler))}
+		results, shown := []error{errors.New("refused"), s3creds.ErrHalfPair, nil}, ""
+		err := w.retryStore(t.Context(), func() (err error) {
+			for _, p := range w.problems.Problems() {
+				shown = p.GetError()
+			}
+			err, results = results[0], results[1:]
+			return err
+		})
+		if shown != "refused; retrying" || !errors.Is(err, s3creds.ErrHalfPair) {
+			t.Errorf("the problem was %q, and the result %v", shown, err)
 		}
 	})
 }

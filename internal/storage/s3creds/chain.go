@@ -18,6 +18,9 @@ var errNone = errors.New("no credentials for S3 were found: set AWS_ACCESS_KEY_I
 	"AWS_SHARED_CREDENTIALS_FILE, AWS_WEB_IDENTITY_TOKEN_FILE and AWS_ROLE_ARN, AWS_CONTAINER_CREDENTIALS_FULL_URI or " +
 	"AWS_CONTAINER_CREDENTIALS_RELATIVE_URI, or give the instance a role")
 
+// ErrHalfPair is wrapped by the error for a source that has only half of a key pair. A retry cannot fix that.
+var ErrHalfPair = errors.New("only one of the key's id and its secret is set")
+
 // Process describes the process whose credentials are wanted.
 type Process struct {
 	// Env is the process's whole environment, as NAME=VALUE. If a name is repeated, its last value counts.
@@ -57,6 +60,12 @@ func (p Process) find(ctx context.Context) (keys, error) {
 	return found, nil
 }
 
+// CheckEnv returns an error if the process's variables have only half of a key pair. It does no I/O.
+func (p Process) CheckEnv() error {
+	_, err := p.fromEnv(context.Background())
+	return err
+}
+
 func (p Process) fromEnv(context.Context) (keys, error) {
 	return storedKeys("AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
 		cmp.Or(p.getenv("AWS_ACCESS_KEY_ID"), p.getenv("AWS_ACCESS_KEY")),
@@ -73,7 +82,7 @@ func (p Process) fromEnvIdentity(ctx context.Context) (keys, error) {
 
 func storedKeys(source, id, secret, token string) (keys, error) {
 	if (id == "") != (secret == "") {
-		return keys{}, fmt.Errorf("%s: only one of the key's id and its secret is set", source)
+		return keys{}, fmt.Errorf("%s: %w", source, ErrHalfPair)
 	}
 	creds := sigv4.Credentials{AccessKeyID: id, SecretAccessKey: secret, SessionToken: token}
 	return keys{Credentials: creds, source: source, stored: true}, nil
