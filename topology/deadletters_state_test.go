@@ -17,6 +17,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/gofrs/flock"
+
 	"github.com/topo/topo/bolt/window"
 	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/deadletter/admin"
@@ -311,6 +313,44 @@ func TestOutageOfTheBackupHoldsOnlyTheLettersAcks(t *testing.T) {
 		f.finish()
 		wantEqual(t, "acks", src.acked.len(), 15)
 		f.wantLetters(0, 10)
+	})
+}
+
+// The test holds the backup's lock, which blocks a copy just as a store that does not answer would.
+func TestStatusNamesAStoreThatHoldsUpDeadLetters(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, b := newStateful(t, 0, t.TempDir(), topology.CheckpointEvery(time.Second)), newBroker(map[string][]int{"a": {1}})
+		source := f.timed("source", b, true)
+		f.alarms(source, topology.EventTime, nil)
+		f.bolt("picky", source.Shuffle(), func(_ call, v int, _ ints) error {
+			if v < 10 {
+				return nil
+			}
+			return topology.Permanent(errors.New("no"))
+		}, topology.Tasks(2))
+		f.start()
+		defer f.drain()
+		after(15 * time.Second)
+		lock := flock.New(filepath.Join(deadletter.Dir(f.dir), "backup"), flock.SetFlag(os.O_RDONLY))
+		if err := lock.Lock(); err != nil {
+			t.Fatal(err)
+		}
+		defer lock.Close()
+		b.add("a", 10, 11, 12)
+		for _, wait := range []time.Duration{5 * time.Second, 20 * time.Second} {
+			after(wait)
+			var text string
+			for _, finding := range f.Diagnosis() {
+				text += finding.Text + ". " + finding.Advice + "\n"
+			}
+			wantText(t, text, "for the checkpoint store to copy its dead letters. Fix the checkpoint store")
+			if strings.Contains(text, "bottleneck") || strings.Contains(text, "for picky") || strings.Contains(text, "disk") {
+				t.Errorf("the bolt or the disk is blamed:\n%s", text)
+			}
+		}
+		wantEqual(t, "the error of unlocking", lock.Unlock(), nil)
+		after(5 * time.Second)
+		wantEqual(t, "problems", f.problems("picky"), "")
 	})
 }
 

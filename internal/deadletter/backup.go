@@ -23,6 +23,9 @@ import (
 // BackupFolder is the folder, beside a topology's checkpoints, that has the copies of its dead letters.
 const BackupFolder = "dead-letter-backup"
 
+// ErrBackup is wrapped by the errors of a Backup's checkpoint store, as opposed to those of the host's own folder.
+var ErrBackup = errors.New("the copy of the dead letters")
+
 // lockRetry is how often a Sync tries again to take the backup's lock.
 const lockRetry = 5 * time.Millisecond
 
@@ -152,10 +155,15 @@ func (b *Backup) locked(ctx context.Context, f func(owner string) error) (err er
 			return err
 		}
 	}
-	if err := f(r.Owner); err != nil {
-		return fmt.Errorf("the copy of the dead letters in %s: %w", b.objects, err)
+	return b.Wrap(f(r.Owner))
+}
+
+// Wrap adds ErrBackup and the backup's URL to an error of the checkpoint store. It returns nil for nil.
+func (b *Backup) Wrap(err error) error {
+	if b == nil || err == nil {
+		return err
 	}
-	return nil
+	return fmt.Errorf("%w in %s: %w", ErrBackup, b.objects, err)
 }
 
 // Sync makes the copy equal to the folder. Before that it applies to the folder what other hosts have recorded in the

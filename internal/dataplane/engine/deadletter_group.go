@@ -102,6 +102,7 @@ func (t *Task) storeLetters(all bool, ack func(*letterGroup)) bool {
 	for u := &t.letters; u.pending(); u.writing = nil {
 		if u.writing == nil {
 			u.writing, u.filling = u.filling, nil
+			t.awaitsLetters.Store(true)
 			t.worker.letters.submitted <- u.writing
 		}
 		select {

@@ -243,8 +243,8 @@ func (q *queueReader) prepare(ids []queuedID) bool {
 		if err := q.stampAll(ids, stamp); err != nil {
 			return err
 		}
-		return q.store.backup.Sync(t.worker.ctx)
-	}, func(err error) { t.SetProblem("replayed letters", err) })
+		return q.store.watchBackup(t.worker.ctx, q.store.backup.Sync, t.setLetterProblem)
+	}, t.setLetterProblem)
 }
 
 func (q *queueReader) stampAll(ids []queuedID, stamp *deadletter.Stamp) error {

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +18,8 @@ const (
 	maxOutcomeBytes = 1 << 30
 	// maxLetterPause is the longest pause of the writer between two syncs.
 	maxLetterPause = 10 * time.Millisecond
+	// slowBackupAfter is how long dead letters may wait for the checkpoint store before that is a problem.
+	slowBackupAfter = 3 * time.Second
 )
 
 // letterStore is a worker's access to its host's dead letters. One goroutine writes the dead letters of all tasks, with
@@ -88,21 +91,58 @@ func (s *letterStore) write(ctx context.Context) {
 			}
 			began = time.Now()
 			return s.store(ctx, groups)
-		}, func(err error) {
-			for _, g := range groups {
-				g.task.SetProblem(metrics.SubjectLetters, err)
-			}
-		})
+		}, s.reportToWaiting)
 		if !durable {
 			return
 		}
 		for _, g := range groups {
+			g.task.awaitsLetters.Store(false)
 			close(g.done)
 			wait.Wake(g.task.wake)
 		}
 		// Syncs cost CPU too. Without a pause, a steady trickle of dead letters would keep a core busy with them.
 		if pause := min(3*time.Since(began), maxLetterPause); pause > 0 {
 			wait.Sleep(ctx, pause)
+		}
+	}
+}
+
+// reportToWaiting shows an error of the writer as a problem of each task whose group is being written, or is queued.
+func (s *letterStore) reportToWaiting(err error) {
+	for _, t := range s.worker.local {
+		if t.awaitsLetters.Load() {
+			t.setLetterProblem(err)
+		}
+	}
+}
+
+// setLetterProblem shows an error that is being retried, under a subject that tells the checkpoint store from the
+// host's disk. A nil error clears both subjects.
+func (t *Task) setLetterProblem(err error) {
+	var local, backup error
+	if errors.Is(err, deadletter.ErrBackup) {
+		backup = fmt.Errorf("%w; retrying", err)
+	} else {
+		local = err
+	}
+	t.SetProblem(metrics.SubjectLetters, local)
+	t.SetProblem(metrics.SubjectLetterBackup, backup)
+}
+
+// watchBackup makes a call to the checkpoint store, and calls report periodically while the call is slow. A request to
+// a store that hangs takes a minute or more to fail.
+func (s *letterStore) watchBackup(ctx context.Context, call func(context.Context) error, report func(error)) error {
+	if s.backup == nil {
+		return call(ctx)
+	}
+	done := make(chan error, 1)
+	go func() { done <- call(ctx) }()
+	for slow := time.Tick(slowBackupAfter); ; {
+		select {
+		case err := <-done:
+			return err
+		case <-slow:
+			report(s.backup.Wrap(fmt.Errorf("no answer for over %s", slowBackupAfter)))
 		}
 	}
 }
@@ -117,7 +157,7 @@ func (s *letterStore) store(ctx context.Context, groups []*letterGroup) error {
 		needsBackup = needsBackup || g.count > 0
 	}
 	if err := s.completeStamps(ctx, letters); err != nil {
-		return err
+		return s.backup.Wrap(err)
 	}
 	if err := s.letters.Append(letters); err != nil {
 		return err
@@ -131,7 +171,7 @@ func (s *letterStore) store(ctx context.Context, groups []*letterGroup) error {
 	if !needsBackup {
 		return nil
 	}
-	return s.backup.Sync(ctx)
+	return s.watchBackup(ctx, s.backup.Sync, s.reportToWaiting)
 }
 
 // completeStamps fills in the stamps of a revision without state that is on trial.
@@ -140,7 +180,11 @@ func (s *letterStore) completeStamps(ctx context.Context, letters []deadletter.L
 	if trialStamp == nil || len(letters) == 0 {
 		return nil
 	}
-	now, err := trialStamp(ctx)
+	var now *deadletter.Stamp
+	err := s.watchBackup(ctx, func(ctx context.Context) (err error) {
+		now, err = trialStamp(ctx)
+		return err
+	}, s.reportToWaiting)
 	for i, l := range letters {
 		letters[i].Written = nil
 		if now != nil && l.Written != nil {
@@ -182,7 +226,7 @@ func (s *letterStore) maintain(ctx context.Context) {
 // report shows an error of maintain as a problem of the worker's replay spout.
 func (s *letterStore) report(err error) {
 	if w := s.worker; w.ctx.Err() == nil {
-		w.tasks[w.layout.byName[deadletter.QueueSpout][w.cfg.Self].id].SetProblem(metrics.SubjectLetters, err)
+		w.tasks[w.layout.byName[deadletter.QueueSpout][w.cfg.Self].id].setLetterProblem(err)
 	}
 }
 
@@ -196,7 +240,7 @@ func (s *letterStore) open(ctx context.Context) error {
 		}
 		if cfg.Self == 0 {
 			if err := s.backup.Publish(ctx, a.Timeline); err != nil {
-				return err
+				return s.backup.Wrap(err)
 			}
 		}
 	}

@@ -52,6 +52,8 @@ type Task struct {
 	askedAt      atomic.Int64 // when the watchdog raised the flagAudit that is still unanswered
 	missedAudits int          // unanswered audits in a row; belongs to the watchdog's goroutine
 
+	awaitsLetters atomic.Bool // the task has submitted a group of dead letters that is not durable yet
+
 	// The rest belongs to the task's goroutine.
 	lineage
 	journal       journal

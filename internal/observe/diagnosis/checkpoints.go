@@ -128,9 +128,9 @@ func (e *analysis) findStalledCheckpoint(own *topov1.Checkpoints, problems map[s
 		f.Error = p.GetError()
 		return f
 	}
+	const fixTheStore = "Fix the checkpoint store. Checkpoints then resume automatically."
 	if p := cmp.Or(problems[metrics.SubjectStore], problems[metrics.SubjectParts]); p != nil {
-		return stalled(e.ago(p.GetSince()), p, "the checkpoint store has been failing for "+e.lasted(p),
-			"Fix the checkpoint store. Checkpoints then resume automatically.")
+		return stalled(e.ago(p.GetSince()), p, "the checkpoint store has been failing for "+e.lasted(p), fixTheStore)
 	}
 	if !whole {
 		return nil
@@ -145,6 +145,9 @@ func (e *analysis) findStalledCheckpoint(own *topov1.Checkpoints, problems map[s
 		}
 	}
 	if seconds := own.GetRunningSeconds(); seconds >= slow {
+		if e.waitsForBackup() {
+			return stalled(seconds, nil, fmt.Sprintf("a checkpoint has waited %s for its store", Seconds(seconds)), fixTheStore)
+		}
 		return stalled(seconds, nil, fmt.Sprintf("a checkpoint has waited %s for %s", Seconds(seconds), cmp.Or(own.GetWaitsFor(), "its store")),
 			fixTheCause)
 	}

@@ -73,6 +73,14 @@ func (e *analysis) checkProblems(c *component) {
 		switch {
 		case cause != topov1.Cause_CAUSE_PROBLEM || stops(metrics.SubjectStart):
 			c.stall()
+		case stops(metrics.SubjectLetterBackup):
+			p := all[slices.IndexFunc(all, func(p taskProblem) bool { return isBackupProblem(p.Problem) })]
+			f.Text = fmt.Sprintf("%s has waited %s for the checkpoint store to copy its dead letters", who, e.lasted(p.Problem))
+			f.Error, f.Advice = p.GetError(), "Fix the checkpoint store. Processing then continues automatically, and nothing is lost."
+			if e.ago(p.GetSince()) < stuckAfter {
+				f.State = degraded
+			}
+			c.stall()
 		case stops(metrics.SubjectLetters):
 			f.Advice = "It waits until its dead letters can be stored. " +
 				either("make room on the disk", e.onCluster("replay or purge those that "+e.command("dead-letters", "list")+" shows"))
@@ -81,6 +89,20 @@ func (e *analysis) checkProblems(c *component) {
 			f.State = degraded
 		}
 	}
+}
+
+func isBackupProblem(p *topov1.Problem) bool { return p.GetSubject() == metrics.SubjectLetterBackup }
+
+// waitsForBackup reports whether the dead letters of any task are waiting for the checkpoint store.
+func (e *analysis) waitsForBackup() bool {
+	for _, w := range e.status.GetWorkers() {
+		for _, t := range w.GetReport().GetTasks() { // includes the replay spout, which is not a component
+			if w.GetFresh() && slices.ContainsFunc(t.GetProblems(), isBackupProblem) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // stuckAfter is how many seconds a call may take before it counts as stuck, unless earlier calls took nearly as long.

@@ -71,6 +71,8 @@ const (
 	SubjectStuck   = "stuck"
 	SubjectHeld    = "held inputs"
 	SubjectLetters = "dead letters"
+	// SubjectLetterBackup is used when the checkpoint store, and not the host's disk, holds up dead letters.
+	SubjectLetterBackup = "copy of dead letters"
 )
 
 // The subjects of worker problems that the diagnosis interprets.
