@@ -24,15 +24,16 @@ import (
 // Submit implements topov1.NimbusServer.
 func (s *server) Submit(ctx context.Context, req *topov1.SubmitRequest) (*topov1.SubmitResponse, error) {
 	t := &privatepb.Topology{
-		Name:       cmp.Or(req.GetName(), req.GetGraph().GetName()),
-		Deployment: cmp.Or(req.GetDeployment(), etcdstate.NewID()),
-		Graph:      req.GetGraph(),
-		Program:    req.GetProgram(),
-		Workers:    cmp.Or(req.GetWorkers(), req.GetGraph().GetWorkers(), 1),
-		Revision:   1,
-		Submitted:  timestamppb.Now(),
-		Submitter:  endpoint.Caller(ctx).Name,
-		Savepoint:  req.GetSavepoint(),
+		Name:        cmp.Or(req.GetName(), req.GetGraph().GetName()),
+		Deployment:  cmp.Or(req.GetDeployment(), etcdstate.NewID()),
+		Graph:       req.GetGraph(),
+		Program:     req.GetProgram(),
+		Workers:     cmp.Or(req.GetWorkers(), req.GetGraph().GetWorkers(), 1),
+		Revision:    1,
+		Submitted:   timestamppb.Now(),
+		Submitter:   endpoint.Caller(ctx).Name,
+		Savepoint:   req.GetSavepoint(),
+		ForgetHosts: req.GetForgetHosts(),
 	}
 	if err := cmp.Or(leader.CheckTopology(t), checkSavepoint(t)); err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())

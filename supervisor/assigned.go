@@ -63,6 +63,9 @@ func specOf(snap *etcdstate.Snapshot, t *privatepb.Topology, a *topov1.Assignmen
 		Drain:        cmp.Or(t.GetKill(), a.GetRetire()),
 		AllLocal:     !slices.ContainsFunc(a.GetHosts(), func(h string) bool { return h != a.GetHosts()[index] }),
 	}
+	if graph.GetCheckpointed() {
+		spec.Orders.Checkpoints.Hosts = a.GetHosts()
+	}
 	if t.GetInactive() {
 		spec.Orders.Activity = topov1.Activity_ACTIVITY_INACTIVE
 	}

@@ -76,6 +76,14 @@ func Convert[Old, New any](convert func(Old) New) Setting {
 // records is missing.
 func (t Task) CheckpointStore() (url, stateID string) { return t.task.CheckpointStore() }
 
+// MovedFrom reports whether none of the component's tasks runs on any of the hosts, which are values of [Task.HostID].
+// A spout that reads a host's own files, and whose saved positions are all from such hosts, should refuse to start,
+// since it may read the same records again.
+//
+// It returns false if the move is intended: the topology was submitted with the option to forget its hosts, or the
+// component runs [OnEachHost] and was not submitted from a savepoint.
+func (t Task) MovedFrom(hosts []string) bool { return t.task.MovedFrom(hosts) }
+
 // Position is where a value lies in its source. A spout can use it as its id type, or have its own ids implement
 // [Positioner]. See [Resumer] for how checkpoints use positions.
 type Position struct {

@@ -32,6 +32,7 @@ type host interface {
 	Add(counter string, n uint64)
 	Logger() *slog.Logger
 	HostID() string
+	MovedFrom(hosts []string) bool
 	CheckpointStore() (url, stateID string)
 }
 

@@ -97,4 +97,5 @@ func (noHost) SetGauge(string, float64)          {}
 func (noHost) Add(string, uint64)                {}
 func (noHost) Logger() *slog.Logger              { return slog.New(slog.DiscardHandler) }
 func (noHost) HostID() string                    { return "" }
+func (noHost) MovedFrom([]string) bool           { return false }
 func (noHost) CheckpointStore() (string, string) { return "", "" }

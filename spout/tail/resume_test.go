@@ -306,6 +306,77 @@ func TestCheckpointThatDoesNotFitIsRefused(t *testing.T) {
 	}
 }
 
+func TestPositionsThatDoNotGoWithTheCheckpointAreRefusedUntilTheyAreCopied(t *testing.T) {
+	for name, c := range map[string]struct{ host, positions, want string }{
+		"another folder":                {"here", "none", "is missing"},
+		"another host":                  {"there", "none", "files of the host here, but the spout now runs on there"},
+		"another run's positions":       {"here", "unrelated", "lacks some of them"},
+		"another run's on another host": {"there", "unrelated", "now runs on there"},
+		"an old copy":                   {"here", "old", "lacks some of them"},
+		"an old copy on another host":   {"there", "old", "lacks some of them"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			j := &job{rig: newRig(t)}
+			path := func() string { return filepath.Join(j.state, "positions.json") }
+			read := func() []byte {
+				data, err := os.ReadFile(path())
+				j.must(err)
+				return data
+			}
+			j.append("a", "one\n")
+			j.restore(cut{})
+			j.wantTaken("one")
+			old := read()
+			j.append("b", "two\n")
+			j.wantTaken("one", "two")
+			from, fitting := j.commit(), read()
+			j.crash()
+
+			j.state, j.host, j.moved = t.TempDir(), c.host, c.host != "here"
+			switch c.positions {
+			case "old":
+				j.must(os.WriteFile(path(), old, 0o600))
+			case "unrelated":
+				j.poll(0)
+			}
+			for range 2 { // a refusal must not change the outcome of the next start
+				err := j.tryRestore(from)
+				if err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), "on here, to "+path()) {
+					t.Fatalf("got the error %v, want one with %q and the file to copy", err, c.want)
+				}
+				j.must(j.stop())
+			}
+			j.must(os.WriteFile(path(), fitting, 0o600))
+			j.restore(from)
+			j.append("a", "three\n")
+			j.wantTaken("one", "two", "three")
+		})
+	}
+}
+
+func TestAHostThatHasStartedOverIsNotRefusedLater(t *testing.T) {
+	j := &job{rig: newRig(t)}
+	from := cut{positions: map[string]int64{partitionName(7, "there"): 5}}
+	j.restore(from)
+	j.moved = true
+	j.restore(from)
+}
+
+func TestPositionsWithoutAStateIDMayHaveForgottenAFile(t *testing.T) {
+	j := &job{rig: newRig(t)}
+	j.append("a", "one\n")
+	j.restore(cut{})
+	j.wantTaken("one")
+	from := j.commit()
+	from.positions[partitionName(7, "here")] = 5
+	j.f.store.StateID = ""
+	j.f.save()
+	j.restore(from)
+	j.restore(from)
+	j.wantTaken("one")
+	j.wantLost(0)
+}
+
 var timesSeen = topology.NewState[string, int]("seen")
 
 func TestStateCountsStackTracesOnceThroughCrashesRotationsAndRescales(t *testing.T) {

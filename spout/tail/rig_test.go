@@ -23,6 +23,7 @@ type rig struct {
 	testing.TB
 	logs, state string
 	host        string
+	moved       bool // the result of MovedFrom
 	cfg         Config
 	skipped     time.Duration // how far the clock has been put forward
 	started     time.Time
@@ -45,6 +46,7 @@ func (r *rig) Logger() *slog.Logger                 { return slog.New(slog.Disca
 func (r *rig) SetProblem(subject string, err error) { r.problems.Store(subject, err) }
 func (r *rig) SetGauge(string, float64)             {}
 func (r *rig) HostID() string                       { return cmp.Or(r.host, "here") }
+func (r *rig) MovedFrom([]string) bool              { return r.moved }
 func (r *rig) CheckpointStore() (string, string)    { return "the store", "the state" }
 func (r *rig) now() time.Time                       { return r.started.Add(r.skipped) }
 func (r *rig) path(name string) string              { return filepath.Join(r.logs, name) }

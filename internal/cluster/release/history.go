@@ -71,8 +71,16 @@ func Accepted(t *privatepb.Topology, stored *topov1.History) uint64 {
 // CheckpointOrders returns the orders that tell a worker of blueprint b which checkpoint to start from. The supervisor
 // adds the store's URL.
 func CheckpointOrders(t *privatepb.Topology, stored *topov1.History, b *topov1.Blueprint) *privatepb.CheckpointOrders {
+	var mayMove []string
+	for _, c := range b.GetGraph().GetComponents() {
+		// The hosts of a once-per-host component come and go. A savepoint, however, may be from another cluster, in
+		// which the same machines had other ids.
+		if t.GetForgetHosts() || c.GetPlacement().GetEachHost() && t.GetSavepoint() == "" {
+			mayMove = append(mayMove, c.GetName())
+		}
+	}
 	return &privatepb.CheckpointOrders{
-		Savepoint: t.GetSavepoint(), Checkpointed: t.GetCheckpointed(),
+		Savepoint: t.GetSavepoint(), Checkpointed: t.GetCheckpointed(), MayMove: mayMove,
 		Revision: b.GetRevision(), Accepted: Accepted(t, stored), Forget: b.GetGraph().GetForget(),
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/topo/topo/internal/dataplane/checkpoint"
 	"github.com/topo/topo/internal/dataplane/keyed"
@@ -162,4 +163,19 @@ func (t *Task) CheckpointStore() (url, stateID string) {
 		return "", ""
 	}
 	return t.worker.cfg.CheckpointStore, t.worker.cfg.Attempt.From.StateID
+}
+
+// MovedFrom reports whether none of the component's tasks is on any of the hosts, unless the component may move.
+func (t *Task) MovedFrom(hosts []string) bool {
+	cfg := &t.worker.cfg
+	// A supervisor of an earlier release does not say where the other workers are, or whether the component may move.
+	if !cfg.Standalone && len(cfg.Hosts) < cfg.Workers || slices.Contains(cfg.MayMove, t.component.Name) {
+		return false
+	}
+	return !slices.ContainsFunc(t.vertex.workers, func(worker int) bool {
+		if worker == cfg.Self {
+			return slices.Contains(hosts, cfg.HostID)
+		}
+		return slices.Contains(hosts, cfg.Hosts[worker])
+	})
 }

@@ -43,6 +43,9 @@ type Config struct {
 	TrialStamp func(context.Context) (*deadletter.Stamp, error)
 
 	HostID string
+	// Hosts has the host of each worker, if that is known. MayMove names the components for which Task.MovedFrom is
+	// always false.
+	Hosts, MayMove []string
 	// Dir is the topology's durable folder. It is made when something is first stored.
 	Dir string
 	// Claim locks Dir against other runs, and returns an id that no other run has at the same time.

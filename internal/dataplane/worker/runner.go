@@ -76,6 +76,7 @@ func (w *worker) runnerFor(orders *privatepb.Orders, guard *poison.Guard) (Runne
 		Topology: orders.GetTopology(), Components: cfg.Components,
 		Tasks: tasks, Self: self, Workers: workers, DrainTimeout: cfg.DrainTimeout, MaxLetterBytes: cfg.MaxLetterBytes,
 		HostID: orders.GetHostId(), Dir: orders.GetDataDir(), LetterBackup: backup,
+		Hosts: orders.GetCheckpoints().GetHosts(), MayMove: orders.GetCheckpoints().GetMayMove(),
 		Claim: func() (string, error) { return orders.GetClusterId(), nil }, // a name runs once in a cluster
 		Log:   cfg.Log.With("topology", orders.GetTopology(), "worker", self),
 		Taps:  &w.inspected.Taps, Guard: guard, Lost: w.supervisor.due,

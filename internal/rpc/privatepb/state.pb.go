@@ -153,6 +153,8 @@ type Topology struct {
 	Checkpointed bool `protobuf:"varint,13,opt,name=checkpointed,proto3" json:"checkpointed,omitempty"`
 	// Who submitted it, as in Revision.author.
 	Submitter string `protobuf:"bytes,14,opt,name=submitter,proto3" json:"submitter,omitempty"`
+	// As in SubmitRequest.
+	ForgetHosts bool `protobuf:"varint,15,opt,name=forget_hosts,json=forgetHosts,proto3" json:"forget_hosts,omitempty"`
 	// In the order in which a worker applies them. Some may have expired.
 	LogLevels     []*v1.LogLevel   `protobuf:"bytes,20,rep,name=log_levels,json=logLevels,proto3" json:"log_levels,omitempty"`
 	Record        *v1.HealthRecord `protobuf:"bytes,30,opt,name=record,proto3" json:"record,omitempty"`
@@ -286,6 +288,13 @@ func (x *Topology) GetSubmitter() string {
 		return x.Submitter
 	}
 	return ""
+}
+
+func (x *Topology) GetForgetHosts() bool {
+	if x != nil {
+		return x.ForgetHosts
+	}
+	return false
 }
 
 func (x *Topology) GetLogLevels() []*v1.LogLevel {
@@ -893,7 +902,7 @@ const file_topo_private_state_proto_rawDesc = "" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\"\x19\n" +
 	"\aCluster\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\x8f\x05\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\xb2\x05\n" +
 	"\bTopology\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
@@ -913,7 +922,8 @@ const file_topo_private_state_proto_rawDesc = "" +
 	"rebalances\x12\x1c\n" +
 	"\tsavepoint\x18\f \x01(\tR\tsavepoint\x12\"\n" +
 	"\fcheckpointed\x18\r \x01(\bR\fcheckpointed\x12\x1c\n" +
-	"\tsubmitter\x18\x0e \x01(\tR\tsubmitter\x120\n" +
+	"\tsubmitter\x18\x0e \x01(\tR\tsubmitter\x12!\n" +
+	"\fforget_hosts\x18\x0f \x01(\bR\vforgetHosts\x120\n" +
 	"\n" +
 	"log_levels\x18\x14 \x03(\v2\x11.topo.v1.LogLevelR\tlogLevels\x12-\n" +
 	"\x06record\x18\x1e \x01(\v2\x15.topo.v1.HealthRecordR\x06record\x1a8\n" +

@@ -635,7 +635,12 @@ type CheckpointOrders struct {
 	// As in Topology.
 	Checkpointed bool `protobuf:"varint,5,opt,name=checkpointed,proto3" json:"checkpointed,omitempty"`
 	// As in Graph.
-	Forget        []string `protobuf:"bytes,6,rep,name=forget,proto3" json:"forget,omitempty"`
+	Forget []string `protobuf:"bytes,6,rep,name=forget,proto3" json:"forget,omitempty"`
+	// The host of each worker.
+	Hosts []string `protobuf:"bytes,7,rep,name=hosts,proto3" json:"hosts,omitempty"`
+	// The components that may start over, although none of their tasks is on a host
+	// whose files the checkpoint has.
+	MayMove       []string `protobuf:"bytes,8,rep,name=may_move,json=mayMove,proto3" json:"may_move,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -708,6 +713,20 @@ func (x *CheckpointOrders) GetCheckpointed() bool {
 func (x *CheckpointOrders) GetForget() []string {
 	if x != nil {
 		return x.Forget
+	}
+	return nil
+}
+
+func (x *CheckpointOrders) GetHosts() []string {
+	if x != nil {
+		return x.Hosts
+	}
+	return nil
+}
+
+func (x *CheckpointOrders) GetMayMove() []string {
+	if x != nil {
+		return x.MayMove
 	}
 	return nil
 }
@@ -1073,14 +1092,16 @@ const file_topo_private_worker_proto_rawDesc = "" +
 	"\n" +
 	"LocalUsers\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\rR\x03ids\x12\x1a\n" +
-	"\beveryone\x18\x02 \x01(\bR\beveryone\"\xba\x01\n" +
+	"\beveryone\x18\x02 \x01(\bR\beveryone\"\xeb\x01\n" +
 	"\x10CheckpointOrders\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\tR\x05store\x12\x1c\n" +
 	"\tsavepoint\x18\x02 \x01(\tR\tsavepoint\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x1a\n" +
 	"\baccepted\x18\x04 \x01(\x04R\baccepted\x12\"\n" +
 	"\fcheckpointed\x18\x05 \x01(\bR\fcheckpointed\x12\x16\n" +
-	"\x06forget\x18\x06 \x03(\tR\x06forget\"Q\n" +
+	"\x06forget\x18\x06 \x03(\tR\x06forget\x12\x14\n" +
+	"\x05hosts\x18\a \x03(\tR\x05hosts\x12\x19\n" +
+	"\bmay_move\x18\b \x03(\tR\amayMove\"Q\n" +
 	"\x11WorkerCredentials\x12 \n" +
 	"\vauthorities\x18\x01 \x01(\fR\vauthorities\x12\x1a\n" +
 	"\bidentity\x18\x02 \x01(\fR\bidentity\"\x87\x01\n" +
