@@ -25,7 +25,7 @@ type destinationWriter[T any] struct {
 	probing    bool // it is the one destination that is retried while the store is down
 }
 
-// acquire waits for a turn to write. Those who have one give it back when their writes end, as they do on closing.
+// acquire waits for a slot to write in. It need not watch ctx: closing ends every write, which frees the slots.
 func (w *destinationWriter[T]) acquire() {
 	for {
 		w.slots <- struct{}{}
@@ -105,7 +105,8 @@ func (w *destinationWriter[T]) write(items []T, held []topology.Held) (suspects 
 			kept++
 		}
 		w.report(outage)
-		// Other errors are retried at once. A wait would hold up the destination, and the runtime's back-off follows.
+		// Other errors are retried at once, since a wait would hold up the destination. If these tries fail too, the
+		// engine retries the tuple after its own back-off.
 		items, held = items[:kept], held[:kept]
 		if kept == 0 || outage != nil && !w.backOff(round) {
 			return nil
@@ -115,7 +116,7 @@ func (w *destinationWriter[T]) write(items []T, held []topology.Held) (suspects 
 	return nil
 }
 
-// backOff waits before a retry, and leaves its turn to the healthy destinations. It returns false on closing.
+// backOff waits before a retry, and leaves its slot to the healthy destinations. It returns false on closing.
 func (w *destinationWriter[T]) backOff(round int) bool {
 	w.mu.Lock()
 	w.setBehind(w.queue, true)

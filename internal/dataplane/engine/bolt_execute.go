@@ -49,7 +49,7 @@ func (r *receiverOf[T]) execute(boxed any) bool {
 	b, in := r.bolt, boxed.(*batch[T])
 	for _, g := range in.undecodable {
 		b.countFailures(metrics.Undecodable, 1)
-		b.classifyFailure(g.anchors, false)
+		b.countRepeatedFailure(g.anchors, false)
 		if b.checkpointed { // no root will be replayed, so the raw bytes become a dead letter
 			b.deadLetter(b.newLetter(r.from, g.encoded, b.originOf(g.anchors), g.err), g.anchors, 0)
 		} else {
@@ -141,11 +141,11 @@ func (r *receiverOf[T]) finishInput(in *batch[T], i int, err error) bool {
 	b.endOutage()
 	h := held.hold
 	if h == nil {
-		try := try{anchors: b.inputAnchors(), children: b.children, failed: b.retrying}
+		e := execution{anchors: b.inputAnchors(), children: b.children, history: b.retrying}
 		if err != nil {
-			try.interval = b.inputInterval()
+			e.interval = b.inputInterval()
 		}
-		r.settle(v, try, err)
+		r.applyOutcome(v, e, err)
 		return true
 	}
 
@@ -183,10 +183,10 @@ func (r *receiverOf[T]) finishHeld(h *hold) {
 		b.restore(err, againstOverlap)
 	}
 	if err == nil {
-		b.parking.inputs.see(b.count.acked)
-		b.parking.inputs.succeed(h.try, 1)
+		b.parking.inputs.syncSuccesses(b.count.acked)
+		b.parking.inputs.succeed(h.tryNumber, 1)
 	}
-	r.settle(&r.held[h.slot], try{h.anchors, h.children, h.failed, h.try, h.interval}, err)
+	r.applyOutcome(&r.held[h.slot], execution{h.anchors, h.children, h.history, h.tryNumber, h.interval}, err)
 	var none T
 	r.held[h.slot] = none
 }

@@ -44,8 +44,8 @@ type hold struct {
 	edges      acker.Edges // generates the edge ids of children emitted after Execute has returned
 	bytes      int
 	since      time.Duration
-	try        uint64  // the outageDetector's number for this try
-	failed     *parked // nil on the input's first try
+	tryNumber  uint64  // the outageDetector's number for this try
+	history    *parked // the record of the input's earlier failures; nil on its first try
 	interval   *interval
 	effects    bool   // the input has caused a state write or an emit that can no longer be undone
 	revoked    uint64 // the serial number of the last use, if its call was undone
@@ -136,7 +136,7 @@ func (b *Bolt) Hold() Held {
 	}
 	hs.serial++
 	h.anchors, h.children, h.bytes, h.since = append(h.anchors[:0], b.inputAnchors()...), 0, 0, b.clock
-	h.try, h.failed, h.interval, h.effects = b.parking.inputs.start(b.count.acked), b.retrying, b.inputInterval(), false
+	h.tryNumber, h.history, h.interval, h.effects = b.parking.inputs.start(b.count.acked), b.retrying, b.inputInterval(), false
 	h.interval.enter()
 	b.ages.enter(b.clock, 1)
 	h.open.Store(hs.serial)
@@ -194,7 +194,7 @@ func (b *Bolt) finishSettled() {
 			b.holds.bytes -= h.bytes
 			b.holds.recycle(h)
 			b.leaveInterval(h.interval)
-			h.err, h.executeErr, h.failed, h.interval = nil, nil, nil, nil
+			h.err, h.executeErr, h.history, h.interval = nil, nil, nil, nil
 			if cap(h.anchors) > 16 {
 				h.anchors = nil
 			}

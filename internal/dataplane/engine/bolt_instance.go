@@ -32,7 +32,7 @@ type lifecycle struct {
 	buildFailures int
 	panics        int // panics in a row, with no input acked in between
 	ackedAtPanic  uint64
-	outages       int  // Unavailable errors in a row
+	backOffs      int  // the number of back-offs in a row, which sets the length of the next
 	inOutage      bool // the last Unavailable error came from an input or a timer
 	needsIdle     bool // there has been input since the last Idle
 	needsFlush    bool // there has been input since the last Flush
@@ -216,14 +216,14 @@ func (b *Bolt) awaitRetry(err error) {
 
 // backOff counts an outage, and holds off Execute and Flush until the next try.
 func (b *Bolt) backOff(now time.Duration) {
-	b.outages++
-	b.retryAt = now + Backoff(b.outages)
+	b.backOffs++
+	b.retryAt = now + Backoff(b.backOffs)
 }
 
 // endOutage clears the outage problem after a call that has not reported an outage.
 func (b *Bolt) endOutage() {
 	if b.inOutage {
-		b.inOutage, b.outages = false, 0
+		b.inOutage, b.backOffs = false, 0
 		b.SetProblem(metrics.SubjectOutage, nil)
 	}
 }
@@ -265,7 +265,7 @@ func (b *Bolt) callFlush() {
 	}
 	b.needsFlush = false
 	if !b.parking.down {
-		b.outages = 0
+		b.backOffs = 0
 	}
 	switch {
 	case b.flushErr == nil:

@@ -40,8 +40,8 @@ func (b *Bolt) takePrecautions() {
 	b.reviewPrecautions()
 }
 
-// prolong restarts the period of a precaution, if it is in force.
-func (b *Bolt) prolong(against string) {
+// renewPrecaution restarts the period of a precaution, if it is in force.
+func (b *Bolt) renewPrecaution(against string) {
 	if _, taken := b.call.precautions[against]; taken {
 		b.call.precautions[against] = 0
 	}

@@ -27,21 +27,21 @@ const (
 // time out end last. A failure is unexplained until a try that started after it has succeeded.
 type outageDetector struct {
 	started     uint64 // the number of the latest try; tries that succeed at once get no number
-	proven      uint64 // the latest try that has succeeded, or was followed by a success
+	lastGoodTry uint64 // the latest try that has succeeded, or was followed by a success
 	successes   uint64
 	unexplained []uint64 // one try number for each input with an unexplained failure, sorted
 
-	recent      uint64 // a bit for each of the last 64 inputs, set if it found a server unreachable
-	suspects    uint64 // the number of inputs that have ever had a network error
-	latestAt    time.Duration
-	unreachable bool // the latest such input found its server unreachable
+	recent       uint64 // a bit for each of the last 64 inputs, set if it found a server unreachable
+	failedInputs uint64 // the number of inputs that have ever had a network error
+	latestAt     time.Duration
+	unreachable  bool // the latest such input found its server unreachable
 }
 
 // networkHistory is what the detector knows about one input.
 type networkHistory struct {
 	number       uint64 // zero until the input has had a network error
 	since        time.Duration
-	try          uint64 // the number of the try that had the first network error
+	firstTry     uint64 // the number of the try that had the first network error
 	othersFailed bool   // another input had failed shortly before
 }
 
@@ -54,8 +54,8 @@ const (
 	outage
 )
 
-// see takes the task's running count of successes. Successes that the detector has not seen yet were immediate ones.
-func (d *outageDetector) see(successes uint64) {
+// syncSuccesses takes the task's running count of successes. Successes that the detector has not seen yet were immediate ones.
+func (d *outageDetector) syncSuccesses(successes uint64) {
 	if successes != d.successes {
 		d.succeed(d.started, successes-d.successes)
 	}
@@ -63,15 +63,15 @@ func (d *outageDetector) see(successes uint64) {
 
 // start numbers a try that is held or has failed.
 func (d *outageDetector) start(successes uint64) uint64 {
-	d.see(successes)
+	d.syncSuccesses(successes)
 	d.started++
 	return d.started
 }
 
 // succeed counts successes, none of which started before the try with the given number.
-func (d *outageDetector) succeed(try, count uint64) {
-	d.successes, d.recent, d.proven = d.successes+count, d.recent<<min(count, 64), max(d.proven, try)
-	for len(d.unexplained) > 0 && d.unexplained[0] <= d.proven {
+func (d *outageDetector) succeed(tryNumber, count uint64) {
+	d.successes, d.recent, d.lastGoodTry = d.successes+count, d.recent<<min(count, 64), max(d.lastGoodTry, tryNumber)
+	for len(d.unexplained) > 0 && d.unexplained[0] <= d.lastGoodTry {
 		d.unexplained = d.unexplained[1:]
 	}
 }
@@ -83,23 +83,23 @@ func (d *outageDetector) down(now time.Duration) bool {
 }
 
 // classify decides what a try's network error counts as. s is the history of the try's input, which classify updates.
-func (d *outageDetector) classify(s *networkHistory, try uint64, unreachable bool, now time.Duration) failureClass {
+func (d *outageDetector) classify(s *networkHistory, tryNumber uint64, unreachable bool, now time.Duration) failureClass {
 	if s.number == 0 {
-		s.othersFailed = d.suspects > 0 && now-d.latestAt < doubtPeriod
-		d.suspects, d.latestAt, d.unreachable, d.recent = d.suspects+1, now, unreachable, d.recent<<1
-		s.number, s.since, s.try = d.suspects, now, try
+		s.othersFailed = d.failedInputs > 0 && now-d.latestAt < doubtPeriod
+		d.failedInputs, d.latestAt, d.unreachable, d.recent = d.failedInputs+1, now, unreachable, d.recent<<1
+		s.number, s.since, s.firstTry = d.failedInputs, now, tryNumber
 		if unreachable {
 			d.recent |= 1
 		}
-		if try > d.proven && len(d.unexplained) < maxUnexplained {
-			at, _ := slices.BinarySearch(d.unexplained, try)
-			d.unexplained = slices.Insert(d.unexplained, at, try)
+		if tryNumber > d.lastGoodTry && len(d.unexplained) < maxUnexplained {
+			at, _ := slices.BinarySearch(d.unexplained, tryNumber)
+			d.unexplained = slices.Insert(d.unexplained, at, tryNumber)
 		}
 	}
 	switch share := bits.OnesCount64(d.recent); {
 	case d.down(now), unreachable && share >= outageShare && now-d.latestAt < time.Duration(share)*evidenceLifetime:
 		return outage
-	case now-s.since < doubtPeriod && (s.try > d.proven || s.othersFailed || d.suspects > s.number):
+	case now-s.since < doubtPeriod && (s.firstTry > d.lastGoodTry || s.othersFailed || d.failedInputs > s.number):
 		return inDoubt
 	}
 	return ownFault

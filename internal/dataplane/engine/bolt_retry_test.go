@@ -29,7 +29,7 @@ func TestRetrySchedule(t *testing.T) {
 					got = append(got, "dead-letter")
 					break
 				}
-				if p.due == 0 {
+				if p.due == immediately {
 					got = append(got, "now")
 				} else {
 					got = append(got, (p.due - w.now()).String())
@@ -47,7 +47,7 @@ func TestParkedInputsPassThroughACheckpointInOrder(t *testing.T) {
 	b := bolts[0]
 	for i, due := range []time.Duration{30, 10, 20} {
 		p := b.newParked(nil)
-		p.due, p.tries, p.cause = due, i+1, errors.New("bad")
+		p.due, p.countedFailures, p.cause = due, i+1, errors.New("bad")
 		b.receivers[0].(*receiverOf[int]).park(p, i, nil, uint64(100+i))
 	}
 	if at := b.parking.nextAt(); at != 10 {
@@ -70,8 +70,8 @@ func TestParkedInputsPassThroughACheckpointInOrder(t *testing.T) {
 		t.Fatal(err)
 	}
 	for i := range 3 {
-		if p := heap.Pop(&bolts[0].parking.queue).(*parked); p.origin != uint64(100+i) || p.tries != i+1 {
-			t.Errorf("input %d has the origin %d and %d tries", i, p.origin, p.tries)
+		if p := heap.Pop(&bolts[0].parking.queue).(*parked); p.origin != uint64(100+i) || p.countedFailures != i+1 {
+			t.Errorf("input %d has the origin %d and %d tries", i, p.origin, p.countedFailures)
 		}
 	}
 }

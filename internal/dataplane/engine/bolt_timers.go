@@ -156,7 +156,7 @@ func (b *Bolt) failTimer(p *parked, spec *keyed.Spec, key any, at int64, err err
 		return nil
 	}
 	b.endOutage()
-	b.classifyFailure(nil, p != nil)
+	b.countRepeatedFailure(nil, p != nil)
 	if p == nil {
 		p = b.newParked(nil)
 		p.key, p.timerAt, p.isEvent, p.bytes = key, at, spec.Kind == keyed.EventTimers, holdOverhead

@@ -12,7 +12,7 @@ import (
 
 // call is what a bolt keeps to make its calls atomic.
 type call struct {
-	before uint64 // the count of emits, without the present call's emits that can be withdrawn
+	before uint64 // the value to which count.emitted returns if the call is undone
 	// overlaps says that the present call has emitted for another input, or acked another input. Undoing the call would
 	// also undo that work.
 	overlaps bool
@@ -64,7 +64,7 @@ func (b *Bolt) endInput(err error) error {
 	}
 	if h != nil {
 		if b.hasEffects() {
-			b.prolong(againstOverlap)
+			b.renewPrecaution(againstOverlap)
 		}
 		h.revoked = b.holding.serial
 	}
@@ -137,9 +137,9 @@ func (b *Bolt) callAtomically(name string, hook func() error) error {
 
 // undoCall takes back the writes and the emits of a failed call. If that is impossible, it requests a restore.
 func (b *Bolt) undoCall(cause error) {
-	var against []string
+	var precautionsNeeded []string
 	if b.call.overlaps && !b.call.serial && b.hasEffects() {
-		against = append(against, againstOverlap)
+		precautionsNeeded = append(precautionsNeeded, againstOverlap)
 	}
 	for i, store := range b.state.stores {
 		name := b.state.specs[i].Name
@@ -147,26 +147,28 @@ func (b *Bolt) undoCall(cause error) {
 			name += inTimers
 		}
 		if store.Written() {
-			b.prolong(name)
+			b.renewPrecaution(name)
 		}
-		if !store.Rollback() {
-			against = append(against, name)
+		rolledBack := store.Rollback()
+		if !rolledBack {
+			precautionsNeeded = append(precautionsNeeded, name)
 		}
 	}
 	if b.journal.sealedBytes > stagedBytes {
-		b.prolong(againstBursts)
+		b.renewPrecaution(againstBursts)
 	}
-	if !b.journal.withdraw() {
-		against = append(against, againstBursts)
+	withdrawn := b.journal.withdraw()
+	if !withdrawn {
+		precautionsNeeded = append(precautionsNeeded, againstBursts)
 	}
 	b.count.emitted, b.children = b.call.before, 0
-	if len(against) > 0 {
-		b.restore(cause, against...)
+	if len(precautionsNeeded) > 0 {
+		b.restore(cause, precautionsNeeded...)
 	}
 }
 
-// restore stops a bolt whose state or output can no longer be trusted, and ends the attempt.
-func (b *Bolt) restore(cause error, against ...string) {
+// restore stops a bolt whose state or output can no longer be trusted, and ends the worker's attempt.
+func (b *Bolt) restore(cause error, precautions ...string) {
 	if b.restoreCause != nil || b.aborted() {
 		return
 	}
@@ -174,7 +176,7 @@ func (b *Bolt) restore(cause error, against ...string) {
 	b.raise(flagAlarm) // to leave the hot loop
 	b.noteError(cause)
 	restore := &RestoreError{Reason: fmt.Sprintf("%s: %s", b, errorText(cause))}
-	for _, name := range against {
+	for _, name := range precautions {
 		restore.Precautions = append(restore.Precautions, Precaution{b.component.Name, name})
 	}
 	b.worker.requestRestore(restore)

@@ -54,7 +54,8 @@ func (b *Bolt) saveParked() bool {
 		}
 		err := Protect(func() error {
 			saved, err := p.save()
-			saved.Task, saved.Tries, saved.Error, saved.EventTime = b.index, p.tries-p.doubted, errorText(p.cause), b.state.now(p)
+			saved.Task, saved.EventTime = b.index, b.state.now(p)
+			saved.Tries, saved.Error = p.countedFailures-p.doubted, errorText(p.cause)
 			p.saved = &saved
 			return err
 		})
@@ -75,8 +76,8 @@ func (b *Bolt) snapshotParked(cut *Cut) error {
 	for len(inputs) > 0 {
 		var rows []savedInput
 		for size := 0; len(inputs) > 0 && size < savedRunBytes; inputs = inputs[1:] {
-			inputs[0].cuts++
-			cut.ParkedFor = max(cut.ParkedFor, inputs[0].cuts)
+			inputs[0].timesSaved++
+			cut.ParkedFor = max(cut.ParkedFor, inputs[0].timesSaved)
 			row := inputs[0].saved
 			rows, size = append(rows, *row), size+len(row.Value)+len(row.Error)+holdOverhead
 		}
@@ -151,8 +152,8 @@ func (r *receiverOf[T]) restore(row savedInput) error {
 		return nil
 	}
 	p := b.newParked(nil)
-	p.tries, p.failures, p.cause = row.Tries, row.Tries, errors.New(row.Error)
-	p.interval, p.restored, p.eventTime = b.intervals.present(), true, row.EventTime
+	p.countedFailures, p.failures, p.cause = row.Tries, row.Tries, errors.New(row.Error)
+	p.watermarkInterval, p.restored, p.eventTime = b.intervals.present(), true, row.EventTime
 	b.state.eventTime = min(b.state.eventTime, row.EventTime)
 	b.receivers[r.index].(*receiverOf[T]).park(p, v, nil, row.Origin)
 	return nil

@@ -165,9 +165,9 @@ func (b *Bolt) spoutOf(a acker.Anchor) *Component {
 // isReplayed reports whether an anchor belongs to the tree of a replayed dead letter.
 func (b *Bolt) isReplayed(a acker.Anchor) bool { return b.spoutOf(a).Replays }
 
-// classifyFailure must be called for each failed try and each dead letter. It counts the failures of replays and
+// countRepeatedFailure must be called for each failed try and each dead letter. It counts the failures of replays and
 // retries separately, so that an upgrade's trial can leave them out: they say nothing new about the program.
-func (b *Bolt) classifyFailure(anchors []acker.Anchor, retried bool) {
+func (b *Bolt) countRepeatedFailure(anchors []acker.Anchor, retried bool) {
 	switch {
 	case slices.ContainsFunc(anchors, b.isReplayed):
 		b.count.replayFailures++

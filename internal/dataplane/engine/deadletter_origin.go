@@ -54,17 +54,3 @@ func (b *Bolt) origin() uint64 {
 	}
 	return b.originOf(b.inputAnchors())
 }
-
-// renewEdges replaces the edge ids of an input that will be executed again while its earlier children stay in its
-// trees. With the old ids, the next try would give its children the same ids again, and the two sets would cancel out.
-func (b *Bolt) renewEdges(anchors []acker.Anchor, children uint64) {
-	if children == 0 {
-		return
-	}
-	mixer := acker.Edges(children)
-	change := mixer.Next()
-	for i, a := range anchors {
-		b.outbox.ack(a.Root, children^change)
-		anchors[i].Edges ^= change
-	}
-}

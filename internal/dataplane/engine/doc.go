@@ -21,17 +21,18 @@
 //
 // # Where a failed tuple is retried
 //
-// The engine has two delivery modes. In both, receiverOf.settle in bolt_retry.go decides what becomes of a failed input.
+// finishInput (bolt_execute.go) handles an Unavailable error from Execute: the whole task backs off, and executes the same
+// input again (bolt_instance.go). Every other outcome, and that of every held input, goes to applyOutcome (bolt_retry.go).
+// After a permanent error the bolt makes a dead letter at once (deadletter_group.go). The rest depends on the delivery mode.
 //
 // Without state, delivery is at least once. The bolt fails the input's trees, and the spout emits the root again after a
-// back-off (spout_retry.go). Only after a network error does the bolt park the input and retry it itself.
+// back-off, or makes the dead letter after the last try (spout_retry.go). The bolt parks the input and retries it itself
+// only after a network error, or in an outage if the input has no root.
 //
-// With state, the topology is checkpointed, and no root is replayed: trees only bound what is pending. The failed call's
-// writes and emits are undone (bolt_undo.go, send_journal.go), and the bolt parks the input for another try
-// (bolt_retry.go). If the call cannot be undone, the worker ends with a RestoreError (checkpoint_attempt.go).
-//
-// In either mode, an Unavailable error from Execute makes the whole task back off and execute the same input again
-// (bolt_instance.go). A permanent error, or the failure of the last try, makes a dead letter (deadletter_group.go).
+// With state, the topology is checkpointed, and no root is replayed: tuple trees serve only to limit the pending roots.
+// The failed call's writes and emits are undone (bolt_undo.go, send_journal.go). The bolt parks the input for another
+// try, or makes the dead letter after the last (bolt_retry.go). If the call cannot be undone, the worker ends with a
+// RestoreError (checkpoint_attempt.go).
 //
 // # Goroutines
 //

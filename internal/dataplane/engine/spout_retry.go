@@ -30,18 +30,19 @@ func (s *spoutTask[T, ID]) replayDue() {
 	})
 }
 
-// fail ends a root's attempt. It schedules a replay after a back-off, or dead-letters a root that has used up its
+// fail ends a root's try. It schedules a replay after a back-off, or dead-letters a root that has used up its
 // tries. This is how a topology without state retries; with state, bolts retry their own inputs (bolt_retry.go).
 func (s *spoutTask[T, ID]) fail(f failure, cause string) {
-	if !s.slab.Fail(f.root) {
+	wasLive := s.slab.Fail(f.root)
+	if !wasLive {
 		return
 	}
 	slot := f.root.Slot()
 	r := &s.roots[slot]
 	s.count.failed++
 	s.countFailures(cause, 1)
-	if s.ledger != nil { // bolts retry in place, so this is a panic in a key or a time function
-		s.deadLetter(slot, fmt.Errorf("it cannot be emitted by %s", f.reason))
+	if s.worker.checkpointed() { // bolts retry in place, so this is a panic in a key or a time function
+		s.deadLetter(slot, fmt.Errorf("the spout could not emit it: %s", f.reason))
 		return
 	}
 	r.failures++

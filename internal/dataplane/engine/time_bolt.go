@@ -60,7 +60,7 @@ func (b *Bolt) inputInterval() *interval {
 	case !b.checkpointed:
 		return nil
 	case b.retrying != nil:
-		return b.retrying.interval
+		return b.retrying.watermarkInterval
 	}
 	return b.intervals.present()
 }
