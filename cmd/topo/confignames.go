@@ -1,15 +1,18 @@
 package main
 
 import (
-	"cmp"
 	"log/slog"
+	"os"
 	"regexp"
+	"slices"
+	"strings"
 )
 
 // The daemons are libraries, so their errors and warnings name a setting by its Go field, as in "Config.Listen".
 // The commands that run them show the flag instead.
 
-var configField = regexp.MustCompile(`\bConfig\.\w+`)
+// quotedOrWord matches a quoted string or a word. A whole path is one word, so /data/Config.Dir is not taken for a field.
+var quotedOrWord = regexp.MustCompile(`"(?:[^"\\\n]|\\.)*"|\S+`)
 
 // configFlags maps the fields of nimbus.Config and supervisor.Config to the flags that set them.
 var configFlags = map[string]string{
@@ -36,14 +39,24 @@ var configFlags = map[string]string{
 	"Config.WorkerUsers":   "--worker-user",
 }
 
-func withFlagNames(text string) string {
-	return configField.ReplaceAllStringFunc(text, func(field string) string { return cmp.Or(configFlags[field], field) })
+// withFlagNames replaces each word of text that is a Config field with its flag. A word that the user has typed in args
+// stays as it is, because messages show paths unquoted.
+func withFlagNames(text string, args []string) string {
+	typed := strings.FieldsFunc(strings.Join(args, " "), func(r rune) bool { return strings.ContainsRune(" =,", r) })
+	return quotedOrWord.ReplaceAllStringFunc(text, func(word string) string {
+		field := strings.Trim(word, "(),:;")
+		flag, ok := configFlags[field]
+		if !ok || slices.Contains(typed, field) {
+			return word
+		}
+		return strings.Replace(word, field, flag, 1)
+	})
 }
 
 // flagError is a daemon's error, worded for the command line.
 type flagError struct{ error }
 
-func (e flagError) Error() string { return withFlagNames(e.error.Error()) }
+func (e flagError) Error() string { return withFlagNames(e.error.Error(), os.Args) }
 func (e flagError) Unwrap() error { return e.error }
 
 // nameFlags returns err, which may be nil, with flags in place of Config fields.
@@ -58,7 +71,7 @@ func nameFlags(err error) error {
 // as a string and stays as it is, because the Config that it names is a connector's.
 func nameFlagsInLog(_ []string, a slog.Attr) slog.Attr {
 	if a.Key == slog.MessageKey {
-		return slog.String(a.Key, withFlagNames(a.Value.String()))
+		return slog.String(a.Key, withFlagNames(a.Value.String(), os.Args))
 	}
 	if err, ok := a.Value.Any().(error); ok {
 		return slog.Any(a.Key, flagError{err})

@@ -64,6 +64,21 @@ func TestConfigFlagsExist(t *testing.T) {
 	}
 }
 
+func TestFlagNamesLeaveTheUsersTextAlone(t *testing.T) {
+	for _, tc := range []struct{ text, arg, want string }{
+		{"lock /data/Config.Dir: choose another Config.Dir", "/data/Config.Dir", "lock /data/Config.Dir: choose another --dir"},
+		{"Config.Certs: open Config.Dir/ca.pem", "Config.Dir", "--certs: open Config.Dir/ca.pem"},
+		{`Config.WebHosts "a Config.Web b": give a name`, "", `--web-host "a Config.Web b": give a name`},
+		{"Config.EnvDir: stat /my Config.Dir: no such file", "/my Config.Dir", "--env-dir: stat /my Config.Dir: no such file"},
+		{"mkdir Config.Dir: not a directory", "--dir=Config.Dir", "mkdir Config.Dir: not a directory"},
+		{"find a name (give one with Config.Advertise): no", "", "find a name (give one with --advertise): no"},
+	} {
+		if got := withFlagNames(tc.text, []string{tc.arg}); got != tc.want {
+			t.Errorf("got %s, want %s", got, tc.want)
+		}
+	}
+}
+
 func TestDaemonLogNamesFlags(t *testing.T) {
 	var out strings.Builder
 	log := slog.New(slog.NewTextHandler(&out, &slog.HandlerOptions{ReplaceAttr: nameFlagsInLog}))

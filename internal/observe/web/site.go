@@ -82,7 +82,7 @@ func Open(cfg Config) (*Site, error) {
 	var err error
 	allowRemote := cfg.Insecure || cfg.Trust.Credentials() != nil
 	if s.listener, err = endpoint.Listen(cfg.Listen, cfg.Advertise, allowRemote); err != nil {
-		return nil, errors.New("the web page: " + strings.ReplaceAll(err.Error(), "Config.Listen", "Config.Web"))
+		return nil, errors.New("the web page: " + strings.ReplaceAll(err.Error(), "with Config.Listen", "with Config.Web"))
 	}
 	return s, nil
 }
