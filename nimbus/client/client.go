@@ -23,10 +23,10 @@ type Config struct {
 	Nimbus []string
 	// Certs is an admin's or a reader's folder of certificates, from `topo certs`. It turns TLS on.
 	Certs string
-	// NimbusUsers names the other users of this machine whose nimbus the client trusts when there is no TLS.
+	// Without TLS the client trusts only a nimbus that its own user runs. NimbusUsers lists more users of this machine.
 	NimbusUsers []string
-	// Timeout limits each wait for a program to report its graph, for workers to start or to take an order, and for a
-	// savepoint. The default is 5 minutes. An order that nimbus has stored stays in force after a time-out.
+	// Timeout limits each wait for a program to report its graph, for workers to start or to apply a change, and for a
+	// savepoint. The default is 5 minutes. A change that nimbus has stored stays in force after a time-out.
 	Timeout time.Duration
 }
 
@@ -43,7 +43,7 @@ func Connect(cfg Config) (*Client, error) {
 	}
 	c, err := control.Dial(cmp.Or(strings.Join(cfg.Nimbus, ","), endpoint.DefaultNimbus), cfg.Certs, cfg.NimbusUsers...)
 	if err != nil {
-		return nil, reword(err)
+		return nil, reword(err, cfg.Certs)
 	}
 	return &Client{c, cmp.Or(cfg.Timeout, 5*time.Minute)}, nil
 }
@@ -61,6 +61,12 @@ func (c *Client) List(ctx context.Context) ([]*topov1.TopologyStatus, error) {
 func (c *Client) Status(ctx context.Context, name string) (*topov1.TopologyStatus, error) {
 	status, err := c.control.Status(ctx, name)
 	return status, reword(err)
+}
+
+// History returns the revisions of a topology that the cluster has kept, oldest first.
+func (c *Client) History(ctx context.Context, name string) ([]*topov1.Revision, error) {
+	history, err := c.control.History(ctx, name)
+	return history.GetRevisions(), reword(err)
 }
 
 // Activate lets a topology's spouts take input again.

@@ -144,6 +144,14 @@ func TestATopologysLifeOverTLS(t *testing.T) {
 	// Nothing listens at the first address.
 	c := connect(t, client.Config{Nimbus: []string{testserver.FreeAddr(t), address}, Certs: filepath.Join(certs, "admin-a")})
 	must(c.Submit(ctx, client.Submission{Program: embedded("one"), Name: "shop"}))
+	_, err = c.Submit(ctx, client.Submission{Program: embedded("one"), Name: "shop"})
+	wantError(t, err, "end it with Client.Kill, or choose another Submission.Name")
+	_, err = c.Rollback(ctx, "shop", 9, nil)
+	wantError(t, err, "Client.History shows")
+	_, err = c.Status(ctx, "orders--from")
+	if want := `there is no topology "orders--from": Client.List shows`; err == nil || !strings.HasPrefix(err.Error(), want) {
+		t.Errorf("got %v, want %s", err, want)
+	}
 	if list := must(c.List(ctx)); len(list) != 1 || list[0].GetName() != "shop" {
 		t.Errorf("the list is %v", list)
 	}
@@ -166,6 +174,9 @@ func TestATopologysLifeOverTLS(t *testing.T) {
 	}
 	if r := must(c.Rollback(ctx, "shop", 1, quickTrial)); r.GetNumber() != 3 {
 		t.Errorf("the rollback made %v", r)
+	}
+	if h := must(c.History(ctx, "shop")); len(h) != 3 || h[2].GetNumber() != 3 {
+		t.Errorf("the history is %v", h)
 	}
 	_, err = c.Upgrade(ctx, "shop", embedded("broken"), quickTrial)
 	wantError(t, err, "It runs revision 3, as before")
@@ -219,6 +230,20 @@ func TestErrorsNameFields(t *testing.T) {
 	wantError(t, err, "Config.Nimbus")
 	if !errors.Is(err, client.ErrUnreachable) {
 		t.Errorf("%v is not ErrUnreachable", err)
+	}
+}
+
+func TestErrorsKeepTheUsersPaths(t *testing.T) {
+	c := connect(t, client.Config{Nimbus: []string{testserver.FreeAddr(t)}})
+	for _, path := range []string{"./shop--env", "./my --env dir", "./--certs: x", "./`topo list`", "./or choose another --name"} {
+		_, certsErr := client.Connect(client.Config{Certs: path})
+		_, pathErr := c.Submit(t.Context(), client.Submission{Program: client.Program{Path: path}})
+		_, fileErr := c.Submit(t.Context(), client.Submission{Program: client.Program{Path: ".", Files: []string{path}}})
+		for _, err := range []error{certsErr, pathErr, fileErr} {
+			if err == nil || !strings.Contains(err.Error(), path[2:]) {
+				t.Errorf("got %v, want an error with %s", err, path)
+			}
+		}
 	}
 }
 

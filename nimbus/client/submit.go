@@ -31,6 +31,8 @@ type Program struct {
 	Args []string
 }
 
+func (p Program) paths() []string { return append([]string{p.Path}, p.Files...) }
+
 // Submission is a program and how to run it.
 type Submission struct {
 	Program
@@ -39,26 +41,28 @@ type Submission struct {
 	Workers uint32
 	// Savepoint, if set, is the URL of the state to start from.
 	Savepoint string
-	// ForgetHosts places pinned tasks again, and leaves their files on the hosts of an earlier submission.
+	// ForgetHosts lets pinned tasks go to other hosts than in an earlier submission. Their old files are not moved.
 	ForgetHosts bool
 }
 
 // Submit starts a topology, and returns its status once all its workers run. If a worker fails to start, Submit removes
-// the topology again. The error says whether the topology is still submitted.
+// the topology again. After any other error, such as a time-out, the topology may still be submitted: the error's text
+// says so, and [Client.Status] returns [ErrNotFound] if no topology has the name.
 func (c *Client) Submit(ctx context.Context, s Submission) (*topov1.TopologyStatus, error) {
 	b, err := c.bundle(ctx, s.Program, nil)
 	if err != nil {
-		return nil, reword(err)
+		return nil, reword(err, s.paths()...)
 	}
 	defer b.Close()
 	result, err := c.control.Submit(ctx, &topov1.SubmitRequest{
 		Graph: b.Graph, Program: b.Program, Name: s.Name, Workers: s.Workers, Savepoint: s.Savepoint, ForgetHosts: s.ForgetHosts,
 	}, control.Upload{Blobs: b.Blobs}, c.timeout)
-	return result.Status, reword(err)
+	return result.Status, reword(err, s.Savepoint)
 }
 
 // Upgrade puts a new revision of a running topology on trial, and returns the revision once it is accepted. If the trial
-// fails, Upgrade returns an error when the earlier revision runs again. Nil terms mean the defaults of `topo upgrade`.
+// fails, Upgrade returns an error when the earlier revision runs again. terms say how long the trial lasts and what
+// fails it. Nil means the defaults of `topo upgrade`.
 //
 // What p leaves out stays as it is: the binary if Path is empty, the arguments if Args is nil, and the files and
 // variables that p does not replace. The cluster finishes the trial even if ctx ends.
@@ -69,19 +73,21 @@ func (c *Client) Upgrade(ctx context.Context, name string, p Program, terms *top
 	}
 	b, err := c.bundle(ctx, p, &bundle.Base{Program: current.GetProgram(), Fetch: c.control.Download})
 	if err != nil {
-		return nil, reword(err)
+		return nil, reword(err, p.paths()...)
 	}
 	defer b.Close()
 	resp, err := c.control.Upgrade(ctx, &topov1.UpgradeRequest{
 		Name: name, Graph: b.Graph, Program: b.Program, Terms: terms, Deployment: before.GetDeployment(), Replaces: current.GetNumber(),
 	}, control.Upload{Blobs: b.Blobs})
 	if err != nil {
-		return nil, rewordTrial(err)
+		return nil, reword(err)
 	}
 	return c.awaitTrial(ctx, name, before, resp)
 }
 
-// Rollback goes back to an earlier revision, as an upgrade to a copy of it, and returns the revision that then runs.
+// Rollback starts a new revision with the program of an earlier one, and returns the revision that then runs. The new
+// revision has a trial, with terms as in [Client.Upgrade]. [Client.History] lists the revisions.
+//
 // With revision 0 it calls off the upgrade that is on trial, or else goes back to the revision before the current one.
 func (c *Client) Rollback(ctx context.Context, name string, revision uint64, terms *topov1.TrialTerms) (*topov1.Revision, error) {
 	before, err := c.control.History(ctx, name)
@@ -90,17 +96,15 @@ func (c *Client) Rollback(ctx context.Context, name string, revision uint64, ter
 	}
 	resp, err := c.control.Rollback(ctx, name, before, revision, terms)
 	if err != nil {
-		return nil, rewordTrial(err)
+		return nil, reword(err)
 	}
 	return c.awaitTrial(ctx, name, before, resp)
 }
 
 func (c *Client) awaitTrial(ctx context.Context, name string, before release.History, resp *topov1.UpgradeResponse) (*topov1.Revision, error) {
 	end, err := c.control.AwaitTrial(ctx, control.Trial{Name: name, Before: before, Response: resp, Timeout: c.timeout, Progress: func(string) {}})
-	return end.Revision, rewordTrial(cmp.Or(err, end.Failure))
+	return end.Revision, reword(cmp.Or(err, end.Failure))
 }
-
-func rewordTrial(err error) error { return reword(err, "--timeout", "TrialTerms.Timeout") }
 
 // bundle builds p. In an upgrade, base is the program that p changes.
 func (c *Client) bundle(ctx context.Context, p Program, base *bundle.Base) (*bundle.Bundle, error) {

@@ -139,7 +139,7 @@ func (l *Log) Adopt(ctx context.Context, from objects.Store, lineage string, spo
 	}
 	data, err := from.Get(ctx, savepointName)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-		return nil, refusef("there is no savepoint at %s: give the URL that `topo savepoint` printed", from)
+		return nil, refusef("there is no savepoint at %s: give the URL from `topo savepoint`", from)
 	} else if err != nil {
 		return nil, err
 	}
