@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/topo/topo/internal/base/opaque"
+	"github.com/topo/topo/internal/base/option"
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/datadir"
 	"github.com/topo/topo/logs/internal/sink"
@@ -240,9 +242,13 @@ func readPlacement(m *conf.Map, entry string) placement {
 // `tasks` is the only setting of the component that an operator can change.
 func (p placement) options(tasks int) []topology.Option {
 	setting := fmt.Sprintf("`tasks` of the %s in the YAML file", p.entry)
-	options := []topology.Option{topology.Tasks(tasks), topology.Configured(map[string]string{"Tasks": setting})}
+	configured := opaque.New[topology.Option](option.Private{ConfigKeys: map[string]string{"Tasks": setting}})
+	options := []topology.Option{topology.Tasks(tasks), configured}
 	if p.hosts != nil {
 		options = append(options, topology.OnEachHost(p.hosts))
 	}
 	return options
 }
+
+// notConfigurable tells the diagnosis that the YAML file has no key for any option of a component.
+var notConfigurable = opaque.New[topology.Option](option.Private{ConfigKeys: map[string]string{}})

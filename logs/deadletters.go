@@ -67,7 +67,7 @@ func (d *DeadLetterTopic) Write(t *topology.Topology) {
 				value, err := l.MarshalJSON()
 				return kafkabolt.Record{Key: []byte(l.ID), Value: value}, topology.Permanent(err)
 			})(ctx, task)
-		}, topology.Configured(nil))
+		}, notConfigurable)
 }
 
 // Check expands the variables and tries to reach the topic. It writes nothing.

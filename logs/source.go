@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"sync"
 
+	"github.com/topo/topo/internal/base/opaque"
+	"github.com/topo/topo/internal/base/option"
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/source"
 	"github.com/topo/topo/spout/kafka"
@@ -67,7 +69,7 @@ func (noRecords) Resume(context.Context, map[string]int64) (none map[string]int6
 func (s *Source) componentOptions(tasks int) []topology.Option {
 	options := s.options(tasks)
 	if s.spec.Masks {
-		options = append(options, topology.LocalDeadLetters())
+		options = append(options, opaque.New[topology.Option](option.Private{LocalDeadLetters: true}))
 	}
 	return options
 }

@@ -16,7 +16,7 @@ import (
 func (s *Source) addSpout(t *topology.Topology, once bool, opts []topology.Option) topology.Stream[Record] {
 	// Only Kafka's partitions can be divided among tasks. Any other spout has one task, which stays on the host that
 	// has its files, or where its senders find it.
-	single := slices.Concat(s.componentOptions(1), []topology.Option{topology.Configured(nil)}, opts)
+	single := slices.Concat(s.componentOptions(1), []topology.Option{notConfigurable}, opts)
 	if s.hosts == nil {
 		single = append(single, topology.OnHost(nil))
 	}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/topo/topo/internal/base/opaque"
+	"github.com/topo/topo/internal/base/option"
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/source"
@@ -79,16 +81,20 @@ func (s *Source) Clean(t *topology.Topology, parsed topology.Stream[Record]) top
 	}
 	options := s.boltPlacement()
 	if s.spec.Masks {
-		options = append(options, topology.GuardReplays(s.newReplayGuard))
+		options = append(options, opaque.New[topology.Option](option.Private{NewReplayGuard: s.newReplayGuard}))
 	}
 	return topology.AddBolt(t, s.Name()+".clean", s.Group(parsed), newBolt, options...)
 }
 
 // newReplayGuard returns the function that applies the source's masks to a replayed dead letter of a later stage. The
 // dead letter may be older than the masks.
-func (s *Source) newReplayGuard() (func(*Record) error, error) {
+func (s *Source) newReplayGuard() (func(any) error, error) {
 	masks, err := conf.Resolve(s.spec.NewRemasker)
-	return func(r *Record) error {
+	return func(pointer any) error {
+		r, ok := pointer.(*Record)
+		if !ok {
+			return nil
+		}
 		_, err := masks.Apply(r.internal())
 		return cmp.Or(err, stage.CheckReadable(r.internal()))
 	}, err

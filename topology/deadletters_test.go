@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/internal/base/opaque"
+	"github.com/topo/topo/internal/base/option"
 	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/spout"
@@ -235,15 +237,16 @@ func TestAReplayPassesTheGuardsAboveItsBolt(t *testing.T) {
 	first.run()
 
 	adding := func(n int) topology.Option {
-		return topology.GuardReplays(func() (func(*int) error, error) {
-			return func(v *int) error {
+		return opaque.New[topology.Option](option.Private{NewReplayGuard: func() (func(any) error, error) {
+			return func(pointer any) error {
+				v := pointer.(*int)
 				if *v == 2 {
 					return errors.New("2 cannot be guarded")
 				}
 				*v += n
 				return nil
 			}, nil
-		})
+		}})
 	}
 	pass := bolt.Func(func(c *topology.Context, v int, out topology.Stream[int]) error { out.Emit(c, v); return nil })
 	for sender, want := range map[string][]int{"source": {10, 11}, "renamed": {110, 111}} {

@@ -25,9 +25,9 @@
 //
 // An [Option] configures one component, and is passed to [AddSpout] or [AddBolt]:
 //
-//   - for both: [Tasks], [MaxPendingBytes], [Needs], [OnHost], [OnEachHost], [LocalDeadLetters], [Configured];
+//   - for both: [Tasks], [MaxPendingBytes], [Needs], [OnHost], [OnEachHost];
 //   - for spouts: [MaxPending], [MaxTries], [MessageTimeout], [Watermarks], [IdleAfter];
-//   - for bolts: [TickEvery], [AlsoInput], [Keep], [OnTimer], [OnTimerFailure], [TimerReach], [GuardReplays].
+//   - for bolts: [TickEvery], [AlsoInput], [Keep], [OnTimer], [OnTimerFailure].
 //
 // # Writing a bolt
 //

@@ -107,7 +107,8 @@ func Merge[T any](inputs ...Input[T]) Input[T] {
 	return merged
 }
 
-// Streams returns the streams of the input, without their groupings.
+// Streams returns the streams of the input, without their groupings. It is for a library that chooses the grouping itself,
+// as package window does.
 func (in Input[T]) Streams() []Stream[T] {
 	streams := make([]Stream[T], len(in.routes))
 	for i, r := range in.routes {
@@ -116,8 +117,8 @@ func (in Input[T]) Streams() []Stream[T] {
 	return streams
 }
 
-// Streams returns a slice with only s. A function that chooses the grouping itself, as windows do, can thus accept
-// either a stream or a [Merge].
+// Streams returns a slice with only s. With [Input.Streams], it lets a library accept either a stream or a [Merge]
+// through one interface, such as window.Source. A topology's own code does not need it.
 func (s Stream[T]) Streams() []Stream[T] { return []Stream[T]{s} }
 
 // subscribe makes in an input of c.

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/base/opaque"
+	"github.com/topo/topo/internal/base/option"
 	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/dataplane/acker"
-	"github.com/topo/topo/internal/dataplane/engine"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -69,11 +69,26 @@ func Workers(n int) Setting {
 // are for spouts and which for bolts. An option on the wrong kind of component keeps the topology from running.
 type Option struct {
 	apply func(*component) error
-	hiddenMistake
+	hiddenOptions
 }
 
-// hiddenMistake lets package window report a mistake in its own arguments as a mistake in the component's declaration.
-type hiddenMistake = opaque.Field[error]
+// hiddenOptions carries the options that only packages window and logs give.
+type hiddenOptions = opaque.Field[option.Private]
+
+func (c *component) applyPrivate(p option.Private) {
+	c.refuse(p.Mistake)
+	c.TimerReach = max(c.TimerReach, p.TimerReach)
+	c.KeepsLetters = c.KeepsLetters || p.LocalDeadLetters
+	if p.NewReplayGuard != nil {
+		c.NewReplayGuard = p.NewReplayGuard
+	}
+	if p.ConfigKeys != nil {
+		c.configuration = &topov1.Configuration{Keys: map[string]string{}}
+		for optionName, key := range p.ConfigKeys {
+			c.configuration.Keys[optionName] = printable.UTF8(key)
+		}
+	}
+}
 
 // Tasks sets the number of the component's tasks, from 1, the default, to 4,000.
 func Tasks(n int) Option {
@@ -122,31 +137,6 @@ func MessageTimeout(d time.Duration) Option {
 	return spoutOption("MessageTimeout", checkPeriod("MessageTimeout", d), func(c *component) { c.MessageTimeout = d })
 }
 
-// LocalDeadLetters keeps the component's dead letters in its host's local store, even if a bolt reads [DeadLetters].
-// Use it where values hold data that must not be passed on, such as secrets that a later bolt masks. The component's
-// inputs are then also left out of the reports of a stuck task.
-func LocalDeadLetters() Option {
-	return Option{apply: func(c *component) error { c.KeepsLetters = true; return nil }}
-}
-
-// GuardReplays is for a bolt that no value may bypass, such as one that masks secrets. A dead letter of a downstream
-// bolt is replayed directly to that bolt, and may be older than the guarded bolt's current rules. So each such value of
-// type T first goes through the guard, which may change it. If the guard fails, the value stays a dead letter.
-//
-// newGuard is called where dead letters are replayed, which may be in any worker. Each guard is used by one goroutine.
-func GuardReplays[T any](newGuard func() (func(*T) error, error)) Option {
-	untyped := func() (engine.ReplayGuard, error) {
-		guard, err := newGuard()
-		return func(value any) error {
-			if v, ok := value.(*T); ok {
-				return guard(v)
-			}
-			return nil
-		}, err
-	}
-	return Option{apply: func(c *component) error { c.NewReplayGuard = untyped; return nil }}
-}
-
 // Needs declares the cores and the bytes of memory that each of the component's tasks takes, such as 0.5 and 256<<20.
 // A cluster places tasks only where that much is unclaimed. Neither is enforced, and zero claims nothing.
 func Needs(cores float64, memoryBytes int) Option {
@@ -155,20 +145,6 @@ func Needs(cores float64, memoryBytes int) Option {
 			return fmt.Errorf("Needs(%g, %d) is out of range: use 0 to %d cores, and 0 to 64 TiB", cores, memoryBytes, maxCores)
 		}
 		c.resources = &topov1.Resources{CpuMillis: uint64(math.Ceil(cores * 1000)), MemoryBytes: uint64(memoryBytes)}
-		return nil
-	}}
-}
-
-// Configured declares that the component's operator can change only a configuration file, not the code. The diagnosis
-// then advises only changes that the file can make. Each key of the map is the name of an option, such as "Tasks" or
-// "MaxPendingBytes", and its value says what sets that option, such as `the key "threads" in shop.yaml`. The map may be
-// nil.
-func Configured(keys map[string]string) Option {
-	return Option{apply: func(c *component) error {
-		c.configuration = &topov1.Configuration{Keys: map[string]string{}}
-		for option, key := range keys {
-			c.configuration.Keys[printable.UTF8(option)] = printable.UTF8(key)
-		}
 		return nil
 	}}
 }
@@ -191,26 +167,26 @@ func placement(labels map[string]string, eachHost bool) Option {
 	}}
 }
 
-func spoutOption(option string, invalid error, set func(*component)) Option {
+func spoutOption(optionName string, invalid error, set func(*component)) Option {
 	return Option{apply: func(c *component) error {
 		if !c.isSpout {
-			return fmt.Errorf("%s is for spouts: set it on the spout that feeds this bolt", option)
+			return fmt.Errorf("%s is for spouts: set it on the spout that feeds this bolt", optionName)
 		}
 		set(c)
 		return invalid
 	}}
 }
 
-func checkRange(option string, n, most int) error {
+func checkRange(optionName string, n, most int) error {
 	if n < 1 || n > most {
-		return fmt.Errorf("%s(%d) is out of range: use 1 to %d", option, n, most)
+		return fmt.Errorf("%s(%d) is out of range: use 1 to %d", optionName, n, most)
 	}
 	return nil
 }
 
-func checkPeriod(option string, d time.Duration) error {
+func checkPeriod(optionName string, d time.Duration) error {
 	if d < time.Millisecond {
-		return fmt.Errorf("%s(%s) is too short: use 1ms or more, such as 5*time.Second", option, d)
+		return fmt.Errorf("%s(%s) is too short: use 1ms or more, such as 5*time.Second", optionName, d)
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ const defaultStream = "default"
 // far behind. They panic if a value cannot be sent, because it is too large or its marshaller fails.
 type Stream[T any] struct{ hiddenStream }
 
-// hiddenStream lets package window see whether a stream has watermarks.
+// hiddenStream lets package window see whether a stream has watermarks, and whether a bolt reads it.
 type hiddenStream = opaque.Field[*engine.Stream]
 
 func (s Stream[T]) stream() *engine.Stream { return opaque.Unwrap(s.hiddenStream) }
@@ -39,10 +39,6 @@ func (s Stream[T]) EmitDirect(c *Context, task int, v T) {
 func (s Stream[T]) EmitAnchored(c *Context, v T, anchors ...Held) {
 	engine.EmitAnchored(c.bolt, s.stream(), v, anchors, func(h Held) engine.Held { return h.held })
 }
-
-// IsRead reports whether a bolt subscribes to the stream. The answer is final once the topology runs, so a bolt can ask
-// before it emits a value that must not go unseen.
-func (s Stream[T]) IsRead() bool { return s.stream() != nil && s.stream().Read }
 
 // declarer is a *Stream of any type.
 type declarer interface {

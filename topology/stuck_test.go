@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/topo/topo/internal/base/opaque"
+	"github.com/topo/topo/internal/base/option"
 	"github.com/topo/topo/topology"
 )
 
@@ -18,7 +20,8 @@ func TestAStuckCallIsNamedWithItsInputUnlessThatMayBeSecret(t *testing.T) {
 			return nil
 		}
 		f.bolt("open", f.spout("source", &source{n: 700}).Shuffle(), block)
-		f.bolt("secret", f.spout("secrets", &source{n: 700}).Shuffle(), block, topology.LocalDeadLetters())
+		local := opaque.New[topology.Option](option.Private{LocalDeadLetters: true})
+		f.bolt("secret", f.spout("secrets", &source{n: 700}).Shuffle(), block, local)
 		f.start()
 		time.Sleep(time.Minute)
 		wantText(t, f.problems("open"), "the call for the input 617 has not returned")

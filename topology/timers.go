@@ -105,21 +105,6 @@ func (t Timers[K]) checkGiven(c *component) error {
 	return nil
 }
 
-// TimerReach declares that a bolt sets its event-time timers at most d after the times of its values, as a window does
-// with its size. The default is zero.
-//
-// At the end of the input all timers fire, and event time stays at the last one. If some value had an implausible
-// timestamp, which later values never confirmed, event time advances at most d past the last confirmed time.
-func TimerReach(d time.Duration) Option {
-	return Option{apply: func(c *component) error {
-		if c.isSpout || d < 0 {
-			return errors.New("TimerReach is for bolts, and needs a duration of zero or more")
-		}
-		c.TimerReach = d
-		return nil
-	}}
-}
-
 // Watermarks gives a spout's values an event time, for the downstream timers and windows that use [EventTime].
 //
 // Each partition of the source has a watermark: the highest time seen in it, minus the delay. A bolt's event time is

@@ -80,7 +80,7 @@ func (t *Topology) add(componentName string, isSpout bool, opts []Option) *compo
 	}
 	t.components = append(t.components, c)
 	for _, o := range opts {
-		c.refuse(opaque.Unwrap(o.hiddenMistake))
+		c.applyPrivate(opaque.Unwrap(o.hiddenOptions))
 		if o.apply != nil {
 			c.refuse(o.apply(c))
 		}

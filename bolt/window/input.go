@@ -68,6 +68,12 @@ func lacksWatermarks[T any](s topology.Stream[T]) bool {
 	return stream == nil || stream.Owner == nil || !stream.Owner.Timed()
 }
 
+// isRead reports whether a bolt subscribes to s. The answer is final once the topology runs.
+func isRead[T any](s topology.Stream[T]) bool {
+	stream := *opaque.In(&s)
+	return stream != nil && stream.Read
+}
+
 // DropLate returns an input whose late values are discarded if nothing reads their stream, instead of becoming dead
 // letters. The counter late_values still counts them.
 func (in Input[T, K]) DropLate() Input[T, K] {

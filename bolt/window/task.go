@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/base/opaque"
+	"github.com/topo/topo/internal/base/option"
 	"github.com/topo/topo/internal/dataplane/engine"
 	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/observe/metrics"
@@ -85,11 +86,9 @@ func declareWindows[T any, K comparable, A, S any](
 // declaring the state would add errors that merely follow from it.
 func (w windows[T, K]) options(mistake error, given []topology.Option, own ...topology.Option) []topology.Option {
 	if mistake != nil {
-		var refusal topology.Option
-		*opaque.In(&refusal) = mistake
-		return []topology.Option{refusal}
+		return []topology.Option{opaque.New[topology.Option](option.Private{Mistake: mistake})}
 	}
-	return append(append(own, w.keep, topology.TimerReach(w.size)), given...)
+	return append(append(own, w.keep, opaque.New[topology.Option](option.Private{TimerReach: w.size})), given...)
 }
 
 // task is what the tasks of all windowed bolts have in common.
@@ -121,11 +120,12 @@ func execute[V, T any, K comparable, Out any](
 	case !now.IsZero() && t.isLate(at, now.UnixNano()):
 		engine.DiscountLate(c.Context())
 		t.late.Add(1)
-		if !late.IsRead() && !in.dropLate {
+		lateIsRead := isRead(late)
+		if !lateIsRead && !in.dropLate {
 			t.counter(metrics.LateDeadLettered).Add(1)
 			return topology.Permanent(lateError(timeAt(at), now, lateName))
 		}
-		if !late.IsRead() {
+		if !lateIsRead {
 			t.counter(metrics.LateDropped).Add(1)
 		}
 		engine.NoteLate(c.Context())

@@ -18,5 +18,14 @@ func Unwrap[T any](f Field[T]) T { return f.value }
 // Holder is a pointer to a struct that embeds a Field.
 type Holder[T any] interface{ pointer() *T }
 
+// New returns an S that is zero except for the value that is hidden in it.
+func New[S, T any, P interface {
+	*S
+	Holder[T]
+}](value T) (s S) {
+	*P(&s).pointer() = value
+	return s
+}
+
 // In returns the address of the value that is hidden in holder.
 func In[T any](holder Holder[T]) *T { return holder.pointer() }

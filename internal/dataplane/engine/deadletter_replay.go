@@ -139,7 +139,7 @@ func (r *replayEmitter) flush() {
 }
 
 // A ReplayGuard sees, and may change, the value of a dead letter before it is replayed. It is given a pointer to the value.
-type ReplayGuard func(value any) error
+type ReplayGuard = func(value any) error
 
 // guardAbove returns a guard that applies the guards of all the components upstream of the inputs, farthest first.
 func guardAbove(inputs []*Input) (ReplayGuard, error) {

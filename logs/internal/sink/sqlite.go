@@ -11,6 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/internal/base/opaque"
+	"github.com/topo/topo/internal/base/option"
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/layout"
 	"github.com/topo/topo/logs/internal/reader"
@@ -115,7 +117,7 @@ func (out *SQLite) Bolt(_ []topology.Option, hosts map[string]string) (BoltFacto
 		}
 		row := func(r record.Record) (layout.Row, error) { return file.Row(&r) }
 		return bolt.BatchOf(row, batches, file.newWriter)(ctx, task)
-	}, []topology.Option{topology.OnHost(hosts), topology.Configured(nil)}
+	}, []topology.Option{topology.OnHost(hosts), opaque.New[topology.Option](option.Private{ConfigKeys: map[string]string{}})}
 }
 
 // Check opens the file if there is one, and asks whether it, or the folder that would hold it, can be written.

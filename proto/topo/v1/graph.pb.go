@@ -308,7 +308,7 @@ func (x *Component) GetConfiguration() *Configuration {
 	return nil
 }
 
-// Configuration lets advice name what an operator can set. See topology.Configured.
+// Configuration lets advice name what an operator can set.
 type Configuration struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Maps the name of a Go option, such as "Tasks", to a description of the setting
