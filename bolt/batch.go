@@ -14,6 +14,8 @@ import (
 )
 
 // Writer stores batches for [Batch]. If it also implements [io.Closer], it is closed after the last Write.
+//
+// Write is called concurrently for different destinations, unless [BatchConfig.MaxWrites] is 1.
 type Writer[T any] interface {
 	// Write stores items, which all have one destination, and returns nil once the store has confirmed them. It must
 	// return when ctx ends, and must not keep or change the slice.
@@ -52,13 +54,13 @@ type BatchConfig[T any] struct {
 	MaxItems, MaxBytes int
 	// FlushAfter is how long an item waits for its batch to fill while the bolt is busy. The default is 1 s.
 	FlushAfter time.Duration
-	// MaxWrites is how many destinations a task writes to at once. The default is 8. A destination that is being
-	// retried does not count, except that with 1 no two calls of Write ever overlap.
+	// MaxWrites is how many destinations a task writes to at once. The default is 8. Retries may exceed this
+	// limit. With 1, calls of Write never overlap.
 	MaxWrites int
 	// Destination names the table, index or topic of an item. By default all items have the same destination.
 	Destination func(T) string
-	// Size returns the bytes that an item counts towards MaxBytes. The default is the item's memory if a stream could
-	// carry its type, and otherwise zero.
+	// Size returns the bytes that an item counts towards MaxBytes. The default is the item's memory. Set Size if T is
+	// not a type that a stream can carry, such as a struct with unexported fields, or MaxBytes has no effect.
 	Size func(T) int
 }
 

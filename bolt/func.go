@@ -1,5 +1,13 @@
-// Package bolt makes bolts from functions, and provides [Batch], the batching core under every sink. The packages
-// below it write to other systems.
+// Package bolt makes bolts from functions, and sinks from code that writes batches.
+//
+// [Func] and [Sink] call a function for each input. [Batch] and [BatchOf] gather inputs for a [Writer], retry its
+// failures, and ack each input once it is stored:
+//
+//	open := func(ctx context.Context, _ topology.Task) (*orderWriter, error) { return connect(ctx) }
+//	topology.AddBolt(t, "store", orders.Shuffle(), bolt.Batch(bolt.BatchConfig[Order]{MaxItems: 500}, open))
+//
+// The packages below this one have sinks for other systems, which are built on Batch. To check a sink of your own, use
+// [github.com/topo/topo/bolt/sinktest].
 package bolt
 
 import (

@@ -37,7 +37,7 @@ func CheckpointEvery(period time.Duration) Setting {
 //
 //	"bolt/state"          a state that the program no longer has; for a window, with its timers
 //	"component"           all such states of a bolt, or the positions of a spout that another has replaced
-//	"bolt/state/Field"    the fields of that name, at any depth, that the state's values lose while they gain others
+//	"bolt/state/Field"    a field, at any depth, that is removed in a version that also adds one, as in a rename
 //
 // The error that refuses the start lists the names to use. Forget never empties a state that the program still has.
 func Forget(names ...string) Setting {
@@ -71,9 +71,9 @@ func Convert[Old, New any](convert func(Old) New) Setting {
 // CheckpointStore returns the URL of the topology's checkpoints and the id of its state, or empty strings if the
 // topology has no state. The id survives restarts, upgrades and savepoints. An empty store gets a new id.
 //
-// A spout that also commits positions to its source, from which a first run starts, should save the id with them. If
-// Resume later gets no saved positions and the source has a different id, then the state that counted the earlier
-// records is missing.
+// If a spout also commits offsets to its source, it should store stateID with them. A run with no checkpoint starts from
+// those offsets. If the id that is stored with them differs from stateID, the state that counted the earlier records is
+// missing.
 func (t Task) CheckpointStore() (url, stateID string) { return t.task.CheckpointStore() }
 
 // MovedFrom reports whether none of the component's tasks runs on any of the hosts, which are values of [Task.HostID].
@@ -100,7 +100,7 @@ var errNoResume = errors.New("it cannot take part in checkpoints, which a topolo
 	"it has no method Resume (see topology.Resumer)")
 
 // SavedNotes returns the notes of the saved positions, by partition. ctx must be the context of a spout's Resume.
-// See [Noter].
+// Only a spout whose ids implement [Noter] needs it.
 func SavedNotes(ctx context.Context) map[string]string { return engine.SavedNotes(ctx) }
 
 // textOf returns a function that calls an optional method of an id, or returns "" if the id lacks the method.

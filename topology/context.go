@@ -45,7 +45,9 @@ func Permanent(err error) error { return engine.Permanent(err) }
 
 // Unavailable marks an outage, or a configuration that an operator must fix. The runtime shows the error as a problem
 // of the task, and retries with back-off for as long as it takes. Nothing is dead-lettered. When Execute returns such
-// an error, the same input is executed again, and later inputs wait. Unavailable(nil) is nil.
+// an error, the same input is executed again, and later inputs wait. When it is passed to [Held.Done], other inputs
+// go on, and the input's roots are replayed or, in a topology with [State], the input is executed again.
+// Unavailable(nil) is nil.
 func Unavailable(err error) error { return engine.Unavailable(err) }
 
 // IsPermanent reports whether err, or an error that it wraps, came from [Permanent]. The outermost mark counts.

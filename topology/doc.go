@@ -40,8 +40,9 @@
 //
 // A spout implements [Spout], and optionally [Closer], [BatchSpout], [PartwayReporter] and [ReplayReporter].
 //
-//   - To feed a topology with state, it is a [Resumer] whose ids are a [Positioner]. [PartitionForgetter], [Replacer],
-//     [Noter], [StableNamer] and [Task.CheckpointStore] are for sources whose offsets alone are not enough.
+//   - To feed a topology with state, it implements [Resumer], and its id type implements [Positioner].
+//     [PartitionForgetter], [Replacer], [Noter], [StableNamer] and [Task.CheckpointStore] are for sources whose
+//     offsets alone are not enough.
 //   - For event time, it may be a [CatchUpReporter] and a [PartitionLister].
 //   - Its [Task] gives it a durable identity ([Task.ID], [Task.Dir]), and reports what the cluster is doing
 //     ([Task.Deactivated], [Task.HasSuccessor]).
@@ -62,7 +63,7 @@
 //   - [Unavailable] means an outage. It is tried again after a back-off, for as long as that takes.
 //   - Any other error fails its trees. Their roots are replayed after a back-off, and go to the dead letters after
 //     [MaxTries]. A panic is such an error, and also has the bolt rebuilt.
-//   - A network error or a deadline that is marked as neither counts as an outage while the bolt's other inputs fail alike.
+//   - An unmarked network error or expired deadline counts as an outage if the bolt's other inputs fail too.
 //
 // In a topology with state no root is replayed. A call that fails is undone, and the same bolt tries the input again.
 //

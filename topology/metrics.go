@@ -5,6 +5,9 @@ import "github.com/topo/topo/internal/dataplane/engine"
 // SetGauge shows the current value of a measure, such as a source's lag, in the topology's status and metrics. It takes
 // a lock, so call it periodically rather than for each tuple.
 //
+// Two names of a spout's gauges have a meaning. "lag" feeds the lag metric, its alert and the diagnosis. "unread" is the
+// number of records that the spout has not emitted yet, and keeps a spout with a backlog from being reported as idle.
+//
 // A task can have 256 gauges, counters and histograms, with names of up to 200 bytes. They keep their values when the
 // component is rebuilt.
 func (t Task) SetGauge(name string, value float64) { t.task.SetGauge(name, value) }
@@ -38,6 +41,6 @@ func (h Histogram) Observe(v float64) { h.values.Observe(v) }
 // it waits for input. Set it while those goroutines have no spare capacity.
 func (t Task) SetBusy(busy bool) { t.task.SetBusy(busy) }
 
-// SetFurthestBehind is for a spout that sets the gauge "unread". It names the task's partition with the largest
-// backlog, or none if partition is empty, so that the diagnosis of a growing backlog can name the partition too.
+// SetFurthestBehind is for a spout that reads partitions and sets the gauge "unread" (see [Task.SetGauge]). It names
+// the task's partition with the largest backlog, or none if partition is empty, for the diagnosis of a growing backlog.
 func (t Task) SetFurthestBehind(partition string) { t.task.SetFurthestBehind(partition) }

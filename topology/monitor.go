@@ -21,9 +21,10 @@ import (
 type MetricsEndpoint struct {
 	// Listen is HOST:PORT, or empty for no endpoint. It must be a loopback address unless Certs or Insecure is set.
 	Listen string
-	// Certs is the folder of a nimbus from `topo certs`. If it is set, a client needs a reader's or an admin's
-	// certificate.
-	Certs    string
+	// Certs is the folder of a nimbus's certificate, which `topo certs` makes. It turns TLS on, and a client then needs a
+	// reader's or an admin's certificate.
+	Certs string
+	// Insecure allows any address without Certs. Anyone who can reach the address can then read the endpoint.
 	Insecure bool
 }
 

@@ -39,7 +39,8 @@ type Closer interface {
 	Close() error
 }
 
-// PartwayReporter is a [Spout] that receives its values in groups, which should be emitted whole or not at all.
+// PartwayReporter is a [Spout] that receives its values in groups, which should be emitted whole or not at all. A spout
+// that is a server needs it, so that a drain does not split a request.
 type PartwayReporter interface {
 	// Partway reports whether Next has returned only part of a group. It is called on the goroutine of Next. While it
 	// is true, a deactivation keeps calling Next. So does a drain, with a context that is already cancelled.
@@ -102,7 +103,8 @@ type Positioner interface {
 	Position() Position
 }
 
-// Replacer is a [Positioner] whose partition can continue under a new name, as it must if its offsets go back.
+// Replacer is a [Positioner] whose partition can continue under a new name. Offsets must grow, so a truncated file,
+// for example, needs a new partition name.
 type Replacer interface {
 	// Replaces returns the name that this task last used for the partition, or "". At the first value under the new
 	// name, the old name is removed from the checkpoint, and the new one inherits its event time.

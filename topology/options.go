@@ -114,8 +114,10 @@ func MaxPending(n int) Option {
 }
 
 // MaxPendingBytes bounds the memory of each task's pending values: a spout's unacked roots, or a bolt's held inputs. At
-// the bound, the task takes no more input. By default a spout's tasks share 16 MiB, and each gets at least 2 MiB. Each
-// task of a bolt has 16 MiB, or 64 MiB for inputs that wait for a retry.
+// the bound, the task takes no more input. By default a spout's tasks share 16 MiB, and each gets at least 2 MiB.
+//
+// A bolt's held inputs and those that wait for a retry share one bound. By default it is 16 MiB for each task, and an
+// input that waits for a retry counts a quarter of its size, so 64 MiB of them fit. With this option both count in full.
 func MaxPendingBytes(n int) Option {
 	return Option{apply: func(c *component) error {
 		c.MaxPendingBytes = n

@@ -11,7 +11,8 @@ import (
 	"github.com/topo/topo/internal/dataplane/keyed"
 )
 
-// Clock is the kind of time that timers and windows use.
+// Clock selects the kind of time that timers and windows use: [ProcessingTime] or [EventTime]. To read the time, call
+// [Timers.Now].
 type Clock int
 
 const (

@@ -46,7 +46,8 @@ func (wire WireFunc) build(name string, cfg *logs.Config, read ReadFunc, more ..
 }
 
 // Main runs the command that the process's arguments name, and exits. The exit status is 0 for success, 1 for a failure,
-// 2 for a wrong command line, and 3 for an answer that is incomplete.
+// and 2 for a wrong command line. It is 3 if query, tables, indices list or audit could not read some of the data, or if
+// remask may have left a secret.
 func Main(wire WireFunc) {
 	root := rootCommand(wire)
 	setProgramName(root, filepath.Base(os.Args[0]))
