@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"log"
+	"net/http"
+	"net/http/httptest"
 	"time"
 
 	"github.com/topo/topo/bolt/elastic"
@@ -23,19 +25,42 @@ func Example() {
 		index := "orders-" + o.Placed.UTC().Format("2006-01")
 		return elastic.Document{Index: index, ID: o.ID, Source: source}, topology.Permanent(err)
 	}
-	cfg := elastic.Config{URLs: []string{"http://localhost:9200"}}
+
+	// This server stands in for Elasticsearch, and prints the document of a bulk request.
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/" {
+			fmt.Fprint(w, `{"version":{"number":"8.15.0"}}`)
+			return
+		}
+		docs, _ := readBulk(r)
+		for _, d := range docs {
+			fmt.Println(d.Index, d.ID, string(d.Source))
+		}
+		fmt.Fprint(w, `{"items":[{"index":{"status":201}}]}`)
+	}))
+	defer server.Close()
+	cfg := elastic.Config{URLs: []string{server.URL}}
 
 	t := topology.New("orders")
 	placed := time.Date(2026, 10, 1, 9, 30, 0, 0, time.UTC)
 	orders := topology.AddSpout(t, "orders", spout.Values(Order{ID: "1001", Item: "tea", Placed: placed}))
 	topology.AddBolt(t, "store", orders.Shuffle(), elastic.Bolt(cfg, toDocument))
-	topology.Main(t)
+	if err := topology.Run(context.Background(), t); err != nil {
+		log.Print(err)
+	}
+	// Output: orders-2026-10 1001 {"ID":"1001","Item":"tea","Placed":"2026-10-01T09:30:00Z"}
 }
 
 func ExampleClient_Do() {
-	client, err := elastic.Open(elastic.Config{URLs: []string{"http://localhost:9200"}}, nil)
+	// This server stands in for Elasticsearch.
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"count":3}`)
+	}))
+	defer server.Close()
+
+	client, err := elastic.Open(elastic.Config{URLs: []string{server.URL}}, nil)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer client.Close()
 
@@ -46,4 +71,5 @@ func ExampleClient_Do() {
 		return
 	}
 	fmt.Println(result.Count)
+	// Output: 3
 }

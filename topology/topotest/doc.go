@@ -3,21 +3,24 @@
 // A test takes the topology that its program runs, and names the components to replace. It runs inside
 // [testing/synctest.Test], whose clock stands still until the test advances it:
 //
-//	func TestCounts(t *testing.T) {
+//	func TestReplay(t *testing.T) {
 //		synctest.Test(t, func(t *testing.T) {
-//			tt := topotest.New(t, wordCount())
-//			lines := topotest.Feed[string](tt, "lines") // takes the spout's place
-//			counts := topotest.Sink[Count](tt, "print") // and this the last bolt's
+//			tt := topotest.New(t, shouting())
+//			words := topotest.Feed[string](tt, "words")     // takes the spout's place
+//			shouts := topotest.Collect[string](tt, "shout") // records what the bolt emits
 //
-//			lines.Send("to be or", "not to be") // returns when the work has settled
-//			tt.Advance(time.Second)             // so the counters flush
-//			got := counts.Take()
-//			...
+//			tt.Fail("shout", errors.New("hoarse")) // the bolt's next input fails
+//			words.Send("first", "second")          // returns when the work has settled
+//			tt.Advance(time.Second)                // past the back-off, so "first" is replayed
+//
+//			if got, want := shouts.Take(), []string{"SECOND", "FIRST"}; !slices.Equal(got, want) {
+//				t.Errorf("got %v, want %v", got, want)
+//			}
 //		})
 //	}
 //
-// [Collect] shows what any component emits. [Tester.Fail], [Tester.FailAfter] and [Tester.Crash] bring about failures,
-// replays and restores.
+// Here shouting returns a topology whose bolt turns words to upper case. [Sink] takes a bolt's place, as [Feed] takes a
+// spout's. [Tester.Fail], [Tester.FailAfter] and [Tester.Crash] bring about failures, replays and restores.
 //
 // A test automatically fails if
 //

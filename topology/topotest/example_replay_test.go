@@ -2,6 +2,7 @@ package topotest_test
 
 import (
 	"errors"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -26,15 +27,15 @@ func shouting() *topology.Topology {
 	return t
 }
 
-func testReplay(t *testing.T) {
+func TestReplay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tt := topotest.New(t, shouting())
-		words := topotest.Feed[string](tt, "words")
-		shouts := topotest.Collect[string](tt, "shout")
+		words := topotest.Feed[string](tt, "words")     // takes the spout's place
+		shouts := topotest.Collect[string](tt, "shout") // records what the bolt emits
 
-		tt.Fail("shout", errors.New("hoarse"))
-		words.Send("first", "second")
-		tt.Advance(time.Second) // past the back-off
+		tt.Fail("shout", errors.New("hoarse")) // the bolt's next input fails
+		words.Send("first", "second")          // returns when the work has settled
+		tt.Advance(time.Second)                // past the back-off, so "first" is replayed
 
 		if got, want := shouts.Take(), []string{"SECOND", "FIRST"}; !slices.Equal(got, want) {
 			t.Errorf("got %v, want %v", got, want)
@@ -42,7 +43,16 @@ func testReplay(t *testing.T) {
 	})
 }
 
-// A word fails once, and its replay comes after the next word.
-func Example() {
-	_ = testReplay // in your package, name it TestReplay: an example has no *testing.T to give it
+func TestTheOverviewShowsTestReplay(t *testing.T) {
+	overview, overviewErr := os.ReadFile("doc.go")
+	source, sourceErr := os.ReadFile("example_replay_test.go")
+	if err := errors.Join(overviewErr, sourceErr); err != nil {
+		t.Fatal(err)
+	}
+	_, body, _ := strings.Cut(string(source), "\nfunc TestReplay")
+	body, _, _ = strings.Cut(body, "\n}\n")
+	uncommented := strings.NewReplacer("\n//\t", "\n", "\n//", "\n").Replace(string(overview))
+	if body == "" || !strings.Contains(uncommented, body) {
+		t.Error("the code in doc.go differs from TestReplay")
+	}
 }

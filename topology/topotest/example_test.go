@@ -71,8 +71,6 @@ func TestSilentHostRaisesAnAlarm(t *testing.T) {
 	})
 }
 
-func TestTheExampleOfAReplay(t *testing.T) { testReplay(t) }
-
 type Click struct {
 	User string
 	At   time.Time
