@@ -159,5 +159,8 @@ func (s *Site) isOwn(host string) bool {
 		return true
 	}
 	names := append([]string{"localhost", s.listener.Host, s.listener.BindHost}, s.cfg.Hosts...)
+	if s.cfg.Trust.Credentials() != nil { // the name by which curl and other clients verify any nimbus
+		names = append(names, pki.NimbusName)
+	}
 	return host != "" && slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, host) })
 }

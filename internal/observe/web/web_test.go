@@ -131,6 +131,7 @@ func TestCalls(t *testing.T) {
 		{"Nimbus/Status", shop, []string{"Origin", "null"}, 403, "another site"},
 		{"Nimbus/Status", shop, []string{"Host", "rebound.test:80", "Sec-Fetch-Site", "same-origin"}, 421, "--web-host"},
 		{"Nimbus/Status", shop, []string{"Host", "localhost.rebound.test"}, 421, "--web-host"},
+		{"Nimbus/Status", shop, []string{"Host", pki.NimbusName}, 421, "--web-host"}, // it is ours only with TLS
 		{"Nimbus/Status", shop, []string{"Host", "localhost:9"}, 200, "shop"}, // as through a tunnel
 		{"Nimbus/Status", shop, []string{"Host", "[::1]:9"}, 200, "shop"},
 		{"Nimbus/Status", shop, []string{"Host", "Topo.Test."}, 200, "shop"},
@@ -219,6 +220,9 @@ func TestRolesAreThoseOfGRPC(t *testing.T) {
 		if _, text, err := post(as(holder), url+"/api/v1/Nimbus/Status", `{"name":"shop"}`); !strings.Contains(text, want) {
 			t.Errorf("%s gets %s, %v", holder, text, err)
 		}
+	}
+	if code, text, err := post(as(admin), url+"/api/v1/Nimbus/Status", `{"name":"shop"}`, "Host", pki.NimbusName); code != 200 {
+		t.Errorf("under the name in nimbus's certificate: %d %s, %v", code, text, err)
 	}
 	if code, _, err := post(client(&tls.Config{InsecureSkipVerify: true}), url+"/api/v1/Nimbus/List", ""); err == nil {
 		t.Errorf("with no certificate, the status is %d", code)
