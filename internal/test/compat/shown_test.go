@@ -47,6 +47,9 @@ func usedByExamples(t *testing.T) map[string]bool {
 	return used
 }
 
+// usualVariables has the type for which a variable stands in prose, as in "t.Status()".
+var usualVariables = map[string]string{"t.": "Topology", "task.": "Task", "c.": "Context"}
+
 // namesOnPages returns, for each page, the words of its code: each word alone, and with the word before it, as in
 // "topology.Run", "Config.Brokers" and "bolt/hbase". A package's name is there with a dot after it.
 func namesOnPages(t *testing.T) (pages []map[string]bool) {
@@ -61,11 +64,12 @@ func namesOnPages(t *testing.T) (pages []map[string]bool) {
 				code = append(code, block.Text)
 			}
 		}
-		names := map[string]bool{}
+		names := map[string]bool{"topology.": true} // every page is about that package
 		for _, m := range word.FindAllStringSubmatch(strings.Join(code, " "), -1) {
 			for _, name := range []string{m[0], m[1], m[2], m[3], m[1] + strings.TrimSuffix(m[2], ".")} {
 				names[name] = true
 			}
+			names[usualVariables[m[1]]] = true
 		}
 		pages = append(pages, names)
 	}
@@ -76,5 +80,5 @@ func namesOnPages(t *testing.T) (pages []map[string]bool) {
 func isNamed(d declaration, names map[string]bool) bool {
 	inPackage := names[d.pkg.Name()+"."] || names[strings.TrimPrefix(d.pkg.Path(), module+"/")]
 	return inPackage && (d.owner == "" || names[d.owner] || names[d.owner+"."] || names[d.pkg.Name()+"."+d.owner]) &&
-		(names[d.name] || names[d.pkg.Name()+"."+d.name])
+		(names[d.name] || names[d.name+"."] || names[d.pkg.Name()+"."+d.name])
 }
