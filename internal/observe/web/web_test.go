@@ -132,7 +132,7 @@ func TestCalls(t *testing.T) {
 		{"Nimbus/Status", shop, []string{"Host", "rebound.test:80", "Sec-Fetch-Site", "same-origin"}, 421, "--web-host"},
 		{"Nimbus/Status", shop, []string{"Host", "localhost.rebound.test"}, 421, "--web-host"},
 		{"Nimbus/Status", shop, []string{"Host", pki.NimbusName}, 421, "--web-host"}, // it is ours only with TLS
-		{"Nimbus/Status", shop, []string{"Host", "localhost:9"}, 200, "shop"}, // as through a tunnel
+		{"Nimbus/Status", shop, []string{"Host", "localhost:9"}, 200, "shop"},        // as through a tunnel
 		{"Nimbus/Status", shop, []string{"Host", "[::1]:9"}, 200, "shop"},
 		{"Nimbus/Status", shop, []string{"Host", "Topo.Test."}, 200, "shop"},
 	} {
