@@ -1,5 +1,5 @@
 # For `promtool test rules`. Each case has a series that must fire and others, close to it, that must not.
-rule_files: [../../../deploy/prometheus-rules.yaml]
+rule_files: [../../../../deploy/prometheus-rules.yaml]
 
 tests:
   - name: lag is judged by the rate, and counted once for two nimbuses
