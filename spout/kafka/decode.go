@@ -201,26 +201,26 @@ func (d *decoder) decode(r *Record) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	in := kbin.Reader{Src: data[1:]} // skip the record's attributes, which Kafka does not use
-	millis := d.header.FirstTimestamp + in.Varlong()
+	in := fields{data: data, at: 1} // skip the record's attributes, which Kafka does not use
+	millis := d.header.FirstTimestamp + in.number()
 	if d.header.Attributes&appendTimeBit != 0 {
 		millis = d.header.MaxTimestamp
 	}
 	if millis != d.millis {
 		d.setTime(millis)
 	}
-	r.Time, r.Offset = d.time, d.header.FirstOffset+int64(in.Varint())
-	r.Key = in.VarintBytes()
-	r.Value = in.VarintBytes()
-	n := int(in.Varint())
-	if n > 0 && n < len(data) {
-		r.Headers = d.arena.headers(n, len(data))
+	r.Time, r.Offset = d.time, d.header.FirstOffset+in.number()
+	r.Key = in.bytes()
+	r.Value = in.bytes()
+	n := in.number()
+	if n > 0 && n < int64(len(data)) {
+		r.Headers = d.arena.headers(int(n), len(data))
 		for i := range r.Headers {
-			name := kbin.UnsafeString(in.VarintBytes()) // nothing else refers to those bytes
-			r.Headers[i] = Header{Key: name, Value: in.VarintBytes()}
+			name := kbin.UnsafeString(in.bytes()) // nothing else refers to those bytes
+			r.Headers[i] = Header{Key: name, Value: in.bytes()}
 		}
 	}
-	if !in.Ok() || len(in.Src) > 0 || r.Offset >= d.envelope.next {
+	if in.at != len(data) || r.Offset >= d.envelope.next {
 		return 0, errRecordDamaged
 	}
 	return len(data), nil
@@ -234,4 +234,35 @@ func (d *decoder) setTime(millis int64) {
 	if millis != -1 {
 		d.time = time.UnixMilli(millis).UTC()
 	}
+}
+
+// fields reads the fields of one record. It is faster than kbin.Reader, which stores a new slice after each field. Once a
+// field is damaged, at stays past the end of data.
+type fields struct {
+	data []byte
+	at   int
+}
+
+func (f *fields) number() int64 {
+	if f.at < len(f.data) {
+		if n, used := binary.Varint(f.data[f.at:]); used > 0 {
+			f.at += used
+			return n
+		}
+	}
+	f.at = len(f.data) + 1
+	return -1
+}
+
+// bytes returns nil for a null field.
+func (f *fields) bytes() []byte {
+	n := f.number()
+	if n < 0 {
+		return nil
+	} else if n > int64(len(f.data)-f.at) {
+		f.at = len(f.data) + 1
+		return nil
+	}
+	f.at += int(n)
+	return f.data[f.at-int(n) : f.at : f.at]
 }
