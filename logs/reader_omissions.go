@@ -3,9 +3,10 @@ package logs
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/dustin/go-humanize/english"
+
+	"github.com/topo/topo/internal/base/printable"
 )
 
 // Omissions says what an answer leaves out.
@@ -66,13 +67,9 @@ func (e *PartialError) Unwrap() (errs []error) {
 
 // abridged joins the first of many names, for a message.
 func abridged(names []string) string {
-	const shown = 20
-	var parts []string
-	for _, name := range names[:min(len(names), shown)] {
-		parts = append(parts, fmt.Sprintf("%.300s", name))
+	clipped := make([]string, len(names))
+	for i, name := range names {
+		clipped[i] = fmt.Sprintf("%.300s", name)
 	}
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(parts, ", "), len(names)-shown)
-	}
-	return strings.Join(parts, ", ")
+	return printable.List(clipped, 20)
 }
