@@ -171,6 +171,7 @@ func (tt *Tester) kill() error {
 	tt.mu.Unlock()
 	if crash != nil {
 		crash(errCrash)
+		synctest.Wait() // until the tasks have stopped, or the drain below could still flush them
 	}
 	return tt.stop() // the drain matters only for a run that is between two attempts
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"runtime"
 	"slices"
@@ -126,6 +127,31 @@ func TestStateCountsOnceThroughFailuresCrashesAndDrains(t *testing.T) {
 		}
 		in.Send(1000)
 		want(t, sums.Take(), 1113)
+	})
+}
+
+// flushCounter counts the calls of its Flush.
+type flushCounter struct{ flushes *int }
+
+func (flushCounter) Execute(*topology.Context, int, topology.None) error { return nil }
+func (f flushCounter) Flush(*topology.Context, topology.None) error      { *f.flushes++; return nil }
+
+func TestACrashStartsNoDrain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		topo, flushes := topology.New("crash", topology.Logger(slog.New(slog.DiscardHandler))), 0
+		numbers := topology.AddSpout(topo, "in", spout.Values[int]())
+		topology.AddBolt(topo, "count", numbers.Shuffle(), func(context.Context, topology.Task) (flushCounter, error) {
+			return flushCounter{&flushes}, nil
+		})
+		tt := topotest.New(t, topo)
+		in := topotest.Feed[int](tt, "in")
+		for i := range 500 { // a flush that races with the crash wins only now and then
+			in.Send(i)
+			tt.Crash()
+		}
+		if flushes != 0 {
+			t.Errorf("%d crashes called Flush", flushes)
+		}
 	})
 }
 

@@ -28,9 +28,10 @@ func (s placement) usualFlow() flow {
 	return flowing
 }
 
-// announce sends the task's flow, if it has changed, behind all that it has emitted.
+// announce sends the task's flow, if it has changed, behind all that it has emitted. It sends nothing after an abort:
+// that ends a spout's reader as a drain does, and the bolts must not flush because of it.
 func (t *Task) announce(f flow) {
-	if f == t.flow {
+	if f == t.flow || t.aborted() {
 		return
 	}
 	w := t.worker
