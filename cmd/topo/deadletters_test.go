@@ -129,7 +129,12 @@ func testLettersOnCluster(t *testing.T, u user) {
 	}
 	mustSay(t, u.fails(1, p.args("purge", odd.ID, "mistyped")...), `no dead letter "mistyped"`)
 	mustSay(t, p.do("purge", odd.ID), "purged 1 dead letter\n")
-	again := p.do("replay", "--reason", "line-0")
+	failed := u.run(p.args("replay", "--reason", "line-0")...)
+	if failed.code != 1 {
+		t.Errorf("a replay whose dead letters fail again gave %+v, want exit status 1", failed)
+	}
+	mustSay(t, failed.stderr, "10 of 10 dead letters did not succeed")
+	again := failed.stdout
 	mustSay(t, again, "replayed 10 dead letters: 10 failed again\n")
 	if strings.Contains(again, "also stored") {
 		t.Errorf("the same dead letters are called new: %s", again)

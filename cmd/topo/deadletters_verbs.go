@@ -95,7 +95,7 @@ func (l *deadLettersCommand) replay(cmd *cobra.Command) error {
 			l.timeout, problems)
 	}
 	replay := view.NewReplay(outcome)
-	return errors.Join(l.print(cmd, replay, replay.Table()), err, outcome.Problems.Err())
+	return errors.Join(l.print(cmd, replay, replay.Table()), err, replay.Err())
 }
 
 // itemWriter streams a result that may not fit in memory: either a JSON array with one item on each line, or blocks of

@@ -141,11 +141,21 @@ func TestDeadLettersInKafka(t *testing.T) {
 	p.produce(kgo.StringRecord("no letter"))
 	p.write("logs.yaml", fmt.Sprintf(lettersConfig, "?P<key>good|odd"))
 	p.write("app.log", "good 5\n")
-	p.expect("replayed 3, stored 2, dead-lettered 1", "dead-letters", "replay")
+	failsAgain := func(want string) {
+		t.Helper()
+		cmd := p.command("dead-letters", "replay")
+		out, err := cmd.Output()
+		if got, _, _ := strings.Cut(string(out), "\n"); got != want || cmd.ProcessState.ExitCode() != 1 {
+			t.Fatalf("replay printed %q and ended with %v, want %q and exit status 1", got, err, want)
+		}
+	}
+	failsAgain("replayed 3, stored 2, dead-lettered 1")
 	p.expect("3", "query", "--count")
 	listed(1)
 	listed(4, "--all")
-	p.expect("replayed 1, stored 0, dead-lettered 1", "dead-letters", "replay")
+	failsAgain("replayed 1, stored 0, dead-lettered 1")
+	p.write("logs.yaml", fmt.Sprintf(lettersConfig, "?P<key>[a-z]+"))
+	p.expect("replayed 1, stored 1, dead-lettered 0", "dead-letters", "replay")
 }
 
 func TestPropertiesFilesAreReadAndWarnedOf(t *testing.T) {

@@ -43,7 +43,7 @@ type summary struct {
 }
 
 // printSummary prints what the topology t, with the given name, has done. replay is the name of the spout that read
-// dead letters, or empty for an ordinary run.
+// dead letters, or empty for an ordinary run. A replay that has made new dead letters is an error.
 func printSummary(cmd *cobra.Command, cfg *logs.Config, t *topology.Topology, name, replay string, format *cmdline.Format) error {
 	dir, err := cfg.DataDir()
 	if err != nil {
@@ -88,7 +88,10 @@ func printSummary(cmd *cobra.Command, cfg *logs.Config, t *topology.Topology, na
 			s.reasons[component] = task.GetLastError()
 		}
 	}
-	return s.write(format)
+	if err := s.write(format); err != nil || replay == "" || s.DeadLettered == 0 {
+		return err
+	}
+	return fmt.Errorf("not every dead letter succeeded: %d failed again", s.DeadLettered)
 }
 
 // The names of the loss counters of the Kafka spout and the files spout.

@@ -181,6 +181,14 @@ func (r Replay) Table() (text string) {
 	return text
 }
 
+// Err returns an error if a replayed value has not succeeded, or if some dead letters were out of reach.
+func (r Replay) Err() (err error) {
+	if n := r.Late + r.Failed; n > 0 {
+		err = fmt.Errorf("%d of %s did not succeed", n, DeadLetters(r.Replayed))
+	}
+	return errors.Join(err, admin.Problems(r.Problems).Err())
+}
+
 // outcomes says what became of the replayed values. It leaves out counts of zero: "0 succeeded" would suggest that
 // nothing was processed, although a value that is late or fails in one bolt still reaches the other branches.
 func (r Replay) outcomes() string {
