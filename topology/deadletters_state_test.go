@@ -354,6 +354,34 @@ func TestStatusNamesAStoreThatHoldsUpDeadLetters(t *testing.T) {
 	})
 }
 
+func TestLettersThatWaitForTheStoreHoldUpOnlyTheCheckpoint(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, j := newSite(t), newJournal(5, false)
+		f, _ := s.tally(j, 0, topology.CheckpointEvery(time.Second))
+		f.start()
+		defer f.drain()
+		after(5 * time.Second)
+		lock := flock.New(filepath.Join(deadletter.Dir(f.dir), "backup"), flock.SetFlag(os.O_RDONLY))
+		if err := lock.Lock(); err != nil {
+			t.Fatal(err)
+		}
+		defer lock.Close()
+		// At the first barrier, one group of dead letters is being written and the next is being filled.
+		for length := 25; length <= 105; length += 20 {
+			j.growTo(length)
+			after(400 * time.Millisecond)
+		}
+		after(5 * time.Second)
+		wantEqual(t, "values processed", f.status("tally").Acked, 94)
+		wantEqual(t, "values acked to the source", j.committed(), 5)
+
+		wantEqual(t, "the error of unlocking", lock.Unlock(), nil)
+		after(5 * time.Second)
+		wantEqual(t, "values acked to the source at last", j.committed(), 105)
+		f.wantLetters(0, 10, 20, 30, 40, 50, 60, 70, 80, 90, 100)
+	})
+}
+
 func TestLettersThatWaitForTheStoreAreBounded(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fixture) {
 		var calls atomic.Int64

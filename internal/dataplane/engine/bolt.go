@@ -265,6 +265,6 @@ func (b *Bolt) sendOutcomes() {
 	b.publish(b.clock)
 	b.outbox.flush()
 	if b.letters.pending() {
-		b.ackDeadLettered(false)
+		b.ackDeadLettered()
 	}
 }

@@ -23,8 +23,9 @@ type Attempt struct {
 	// Precautions were requested by the failures of earlier attempts.
 	Precautions []Precaution
 
-	// Cut is called by each task as it passes a barrier. RequestCheckpoint asks for a barrier soon. Neither may block.
-	Cut               func(Cut)
+	// Cut is called by each task as it passes a barrier. Unless lettersStored is nil, the cut may not be committed, and no
+	// other barrier may start, until that channel is closed. RequestCheckpoint asks for a barrier soon. Neither may block.
+	Cut               func(c Cut, lettersStored <-chan struct{})
 	RequestCheckpoint func()
 }
 

@@ -53,17 +53,16 @@ func (b *Bolt) takeBarrier() bool {
 		return false
 	}
 	b.flush()
-	if !b.ackDeadLettered(true) || b.aborted() {
+	if b.aborted() {
 		return false
 	}
 	b.sendBarrier()
 	cut := Cut{Component: b.component.Name, Done: true}
-	b.cutLetters(&cut)
 	if err := Protect(func() error { return b.snapshot(&cut) }); err != nil {
 		w.abort(fmt.Errorf("%s cannot take a checkpoint: %w", b, err))
 		return false
 	}
-	w.cfg.Attempt.Cut(cut)
+	b.reportCut(cut)
 
 	b.inRuntime.Store(true)
 	for b.aligning() && !b.aborted() {

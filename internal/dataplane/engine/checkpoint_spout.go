@@ -78,9 +78,6 @@ func (s *spoutTask[T, ID]) passBarrier() {
 		return
 	}
 	s.flags.And(^flagBarrier)
-	if !s.ackDeadLettered(true) {
-		return
-	}
 	s.updateWatermark()
 	s.sendBarrier()
 	cut := l.cut()
@@ -88,6 +85,5 @@ func (s *spoutTask[T, ID]) passBarrier() {
 	if prepare := s.instance.prepare; prepare != nil && last >= 0 && !prepare(l.toAck[last].ids) {
 		return
 	}
-	s.cutLetters(&cut)
-	w.cfg.Attempt.Cut(cut)
+	s.reportCut(cut)
 }

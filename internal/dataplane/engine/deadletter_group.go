@@ -11,11 +11,17 @@ import (
 
 // A task does not wait for its dead letters to be written. It collects them in a group, submits the group to the
 // worker's letterStore, and fills the next group meanwhile. The failed inputs are acked when their group is durable.
+//
+// A task does not wait at a barrier either, or an outage of the checkpoint store would stop the stream. It submits the
+// group that it is filling, and its cut is reported once that group is durable.
 
 const (
 	// maxGroupBytes is how much a task may collect while its previous group is being written. The task then waits, so an
 	// outage of the store becomes back-pressure.
 	maxGroupBytes = 1 << 20
+	// maxSubmittedGroups is how many groups of one task can be unfinished: one, and another that a barrier has cut off.
+	// The next barrier follows only when both are durable.
+	maxSubmittedGroups = 2
 	// letterOverhead is the memory that a dead letter takes beside its value and its error.
 	letterOverhead = 256
 )
@@ -34,13 +40,14 @@ type letterGroup struct {
 
 // pendingLetters has the dead letters of a task that are not durable yet.
 type pendingLetters struct {
-	filling, writing *letterGroup // either may be nil
+	filling   *letterGroup   // or nil
+	submitted []*letterGroup // oldest first, which is also the order in which they become durable
 
 	barriers uint64 // the number of barriers that the task has passed
 	stamped  bool   // the task has stamped a dead letter since the last barrier
 }
 
-func (u *pendingLetters) pending() bool { return u.filling != nil || u.writing != nil }
+func (u *pendingLetters) pending() bool { return u.filling != nil || len(u.submitted) > 0 }
 
 // stamp returns the stamp that lets a restore undo a dead letter or a replay made now. It returns nil if no restore can
 // undo it. spout is the source of the record, or nil if that is unknown.
@@ -65,10 +72,27 @@ func (t *Task) stamp(spout *Component) *deadletter.Stamp {
 	return s
 }
 
-// cutLetters records in a cut whether the task has stamped a dead letter, and starts the next barrier period.
-func (t *Task) cutLetters(cut *Cut) {
-	cut.Letters, t.letters.stamped = t.letters.stamped, false
-	t.letters.barriers++
+// reportCut adds to a cut whether the task has stamped a dead letter, starts the next barrier period, and hands the cut
+// over together with the last dead letters that it has to wait for.
+func (t *Task) reportCut(cut Cut) {
+	u := &t.letters
+	cut.Letters, u.stamped = u.stamped, false
+	u.barriers++
+	if u.filling != nil {
+		t.submitLetters()
+	}
+	var stored <-chan struct{}
+	if n := len(u.submitted); n > 0 {
+		stored = u.submitted[n-1].done
+	}
+	t.worker.cfg.Attempt.Cut(cut, stored)
+}
+
+func (t *Task) submitLetters() {
+	u := &t.letters
+	t.awaitedGroups.Add(1)
+	t.worker.letters.submitted <- u.filling
+	u.submitted, u.filling = append(u.submitted, u.filling), nil
 }
 
 func (t *Task) openGroup() *letterGroup {
@@ -95,30 +119,25 @@ func (t *Task) noteOutcome(root uint64, late bool) {
 	g.outcomes, g.bytes = append(g.outcomes, note), g.bytes+letterOverhead
 }
 
-// storeLetters submits the next group when the previous group is written, and calls ack for each durable group. If all
-// is set, it waits for every group. Otherwise it waits only when the task has collected maxGroupBytes. It returns false
-// if the run is cut short first.
-func (t *Task) storeLetters(all bool, ack func(*letterGroup)) bool {
-	for u := &t.letters; u.pending(); u.writing = nil {
-		if u.writing == nil {
-			u.writing, u.filling = u.filling, nil
-			t.awaitsLetters.Store(true)
-			t.worker.letters.submitted <- u.writing
+// storeLetters submits the next group when the previous groups are written, and calls ack for each durable group. It
+// waits only when the task has collected maxGroupBytes, and then until the run is cut short at the latest.
+func (t *Task) storeLetters(ack func(*letterGroup)) {
+	for u := &t.letters; u.pending(); {
+		if len(u.submitted) == 0 {
+			t.submitLetters()
 		}
+		g := u.submitted[0]
 		select {
-		case <-u.writing.done:
+		case <-g.done:
 		default:
-			if !all && (u.filling == nil || u.filling.bytes < maxGroupBytes) {
-				return true
-			}
-			if !t.awaitInRuntime(u.writing.done) {
-				return false
+			if u.filling == nil || u.filling.bytes < maxGroupBytes || !t.awaitInRuntime(g.done) {
+				return
 			}
 		}
-		t.count.deadLettered += uint64(u.writing.count)
-		ack(u.writing)
+		t.count.deadLettered += uint64(g.count)
+		ack(g)
+		u.submitted = slices.Delete(u.submitted, 0, 1)
 	}
-	return true
 }
 
 // awaitInRuntime waits for done without being reported as stuck. It returns false if the run is cut short first.
@@ -205,8 +224,8 @@ func DiscountLate(ctx context.Context) {
 }
 
 // ackDeadLettered acks the inputs whose dead letters are durable: see storeLetters.
-func (b *Bolt) ackDeadLettered(all bool) bool {
-	return b.storeLetters(all, func(g *letterGroup) {
+func (b *Bolt) ackDeadLettered() {
+	b.storeLetters(func(g *letterGroup) {
 		b.ack(g.acks, 0)
 		b.publish(b.clock)
 		b.outbox.flush()
@@ -223,8 +242,8 @@ func (s *spoutTask[T, ID]) keepRoot(slot int, l deadletter.Letter) {
 }
 
 // ackDeadLettered acks the roots whose dead letters are durable: see storeLetters.
-func (s *spoutTask[T, ID]) ackDeadLettered(all bool) bool {
-	return s.storeLetters(all, func(g *letterGroup) {
+func (s *spoutTask[T, ID]) ackDeadLettered() {
+	s.storeLetters(func(g *letterGroup) {
 		for _, slot := range g.slots {
 			s.release(slot)
 		}

@@ -32,7 +32,7 @@ type letterStore struct {
 	letters, outcomes *deadletter.Writer
 	running           sync.WaitGroup
 
-	// submitted has room for one group from each task, and a task submits one group at a time, so a send never blocks.
+	// submitted has room for maxSubmittedGroups from each task, so a send never blocks.
 	submitted chan *letterGroup
 
 	tried     chan struct{} // closed when open has returned for the first time
@@ -56,7 +56,7 @@ func newLetterStore(w *Worker) *letterStore {
 		worker: w, dir: dir, backup: w.cfg.Backup(),
 		letters:   deadletter.NewWriter(dir, w.cfg.MaxLetterBytes),
 		outcomes:  deadletter.NewWriter(deadletter.OutcomeDir(dir), maxOutcomeBytes),
-		submitted: make(chan *letterGroup, len(w.layout.placements)), committed: make(chan struct{}, 1),
+		submitted: make(chan *letterGroup, maxSubmittedGroups*len(w.layout.placements)), committed: make(chan struct{}, 1),
 		tried: make(chan struct{}),
 	}
 }
@@ -96,7 +96,7 @@ func (s *letterStore) write(ctx context.Context) {
 			return
 		}
 		for _, g := range groups {
-			g.task.awaitsLetters.Store(false)
+			g.task.awaitedGroups.Add(-1)
 			close(g.done)
 			wait.Wake(g.task.wake)
 		}
@@ -110,7 +110,7 @@ func (s *letterStore) write(ctx context.Context) {
 // reportToWaiting shows an error of the writer as a problem of each task whose group is being written, or is queued.
 func (s *letterStore) reportToWaiting(err error) {
 	for _, t := range s.worker.local {
-		if t.awaitsLetters.Load() {
+		if t.awaitedGroups.Load() > 0 {
 			t.setLetterProblem(err)
 		}
 	}

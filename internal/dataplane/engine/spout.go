@@ -195,7 +195,7 @@ func (s *spoutTask[T, ID]) pump(stopReading func()) {
 		if s.mayEmit() && (finishing || !w.paused.Load()) {
 			s.takeReadings()
 		}
-		s.ackDeadLettered(false)
+		s.ackDeadLettered()
 		s.ackCompleted()
 		s.endRound(readerDone)
 		taking := s.mayEmit() && (finishing || !w.paused.Load())

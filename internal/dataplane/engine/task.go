@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"math/rand/v2"
 	"os"
@@ -52,7 +53,7 @@ type Task struct {
 	askedAt      atomic.Int64 // when the watchdog raised the flagAudit that is still unanswered
 	missedAudits int          // unanswered audits in a row; belongs to the watchdog's goroutine
 
-	awaitsLetters atomic.Bool // the task has submitted a group of dead letters that is not durable yet
+	awaitedGroups atomic.Int32 // the groups of dead letters that the task has submitted, and that are not durable yet
 
 	// The rest belongs to the task's goroutine.
 	lineage
@@ -108,6 +109,27 @@ func (t *Task) Dir() (string, error) {
 	}
 	dir := filepath.Join(t.worker.cfg.Dir, "components", t.component.Name)
 	return dir, os.MkdirAll(dir, 0o700)
+}
+
+// Remember stores value under name in the checkpoint store, unless the component has already stored a value there, and
+// returns the stored value. Without a checkpoint store it returns value.
+func (t *Task) Remember(ctx context.Context, name string, value []byte) ([]byte, error) {
+	cfg := &t.worker.cfg
+	if !filepath.IsLocal(name) || name != filepath.Base(name) {
+		return nil, fmt.Errorf("cannot remember a value as %.80q, which is not a plain file name", name)
+	}
+	if cfg.LetterBackup == nil {
+		return value, nil
+	}
+	store := cfg.LetterBackup.Below(cfg.Topology, "remembered", t.component.Name)
+	err := store.Create(ctx, name, value)
+	if errors.Is(err, fs.ErrExist) {
+		value, err = store.Get(ctx, name)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", store, err)
+	}
+	return value, nil
 }
 
 // ID returns a name that is unique to the task, and stays the same across restarts.

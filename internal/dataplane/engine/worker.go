@@ -36,7 +36,7 @@ type Config struct {
 	DrainTimeout time.Duration
 	// MaxLetterBytes is the size at which the local store of dead letters is full.
 	MaxLetterBytes int64
-	// LetterBackup is the checkpoint store, which gets a copy of the dead letters. It may be nil.
+	// LetterBackup is the checkpoint store, which gets a copy of the dead letters and what tasks remember. It may be nil.
 	LetterBackup objects.Store
 	// TrialStamp is set for a revision without state that starts on trial. It returns the stamp that lets a rollback to
 	// the last checkpoint undo the revision's dead letters and replays, or nil if there is no checkpoint.

@@ -168,8 +168,9 @@ func (w *Worker) eachPeer(do func(*peerEndpoint)) {
 	}
 }
 
-// write stores a task's snapshots in the background while the task continues, and then reports the cut to the leader.
-func (a *attempt) write(c engine.Cut) {
+// write stores a task's snapshots in the background while the task continues. It reports the cut to the leader once the
+// task's earlier dead letters are stored too, since a restore of this checkpoint would not read their records again.
+func (a *attempt) write(c engine.Cut, lettersStored <-chan struct{}) {
 	a.helpers.Go(func() {
 		for i := range c.Shards {
 			shard := &c.Shards[i]
@@ -182,6 +183,13 @@ func (a *attempt) write(c engine.Cut) {
 			}
 			shard.Recycle()
 			shard.Runs = nil
+		}
+		if lettersStored != nil {
+			select {
+			case <-lettersStored:
+			case <-a.ctx.Done():
+				return
+			}
 		}
 		a.report(message{Kind: msgCut, Cut: &c})
 	})

@@ -76,8 +76,8 @@ func (e *analysis) checkProblems(c *component) {
 		case stops(metrics.SubjectLetterBackup):
 			p := all[slices.IndexFunc(all, func(p taskProblem) bool { return isBackupProblem(p.Problem) })]
 			f.Text = fmt.Sprintf("%s has waited %s for the checkpoint store to copy its dead letters", who, e.lasted(p.Problem))
-			f.Error, f.Advice = p.GetError(), "Fix the checkpoint store. Processing then continues automatically, and nothing is lost."
-			if e.ago(p.GetSince()) < stuckAfter {
+			f.Error, f.Advice = p.GetError(), "Fix the checkpoint store. Nothing is lost, but processing stops if many dead letters wait."
+			if e.ago(p.GetSince()) < stalledCheckpoint {
 				f.State = degraded
 			}
 			c.stall()
