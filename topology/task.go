@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"context"
 	"log/slog"
 
 	"github.com/topo/topo/internal/dataplane/engine"
@@ -31,6 +32,14 @@ func (t Task) HostID() string { return t.task.HostID() }
 // Dir returns a folder on this host that outlives restarts and resubmits. It is keyed by the names of the topology
 // and the component, so the component's tasks on one host share it. It fails if another run has the topology's folder.
 func (t Task) Dir() (string, error) { return t.task.Dir() }
+
+// Remember keeps a small fact that must outlive the host, such as where a spout first started. It stores value in the
+// topology's checkpoint store under name, which must be a plain file name, unless some task of the component has ever
+// stored a value under that name. It returns the value that is stored. The topology needs no state for this. If it has
+// no checkpoint store outside its data folder, Remember stores nothing and returns value.
+func (t Task) Remember(ctx context.Context, name string, value []byte) ([]byte, error) {
+	return t.task.Remember(ctx, name, value)
+}
 
 // ID returns a name that this task keeps across restarts and resubmits. No other task that runs at the same time has
 // it, in any cluster or standalone run. It has at most 200 ASCII letters, digits, '_', '.' and '-'. ID fails when Dir

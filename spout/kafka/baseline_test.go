@@ -10,11 +10,11 @@ import (
 func TestBaselineRemembersTheFirstStart(t *testing.T) {
 	dir := t.TempDir()
 	first := snapshot{topics: map[string]incarnation{"a": {"id1", 2}, "b": {"id2", 1}}, missing: []string{"late"}}
-	if err := newBaseline(Config{Topics: []string{"a", "b", "late"}}, dir).establish(first, neverRan); err != nil {
+	if err := newBaseline(Config{Topics: []string{"a", "b", "late"}}, dir, noCopies{}).establish(first, neverRan); err != nil {
 		t.Fatal(err)
 	}
 
-	b := newBaseline(Config{Topics: []string{"a", "b", "late", "added"}}, dir)
+	b := newBaseline(Config{Topics: []string{"a", "b", "late", "added"}}, dir, noCopies{})
 	now := snapshot{topics: map[string]incarnation{"a": {"id1", 3}, "b": {"id3", 1}, "late": {"id4", 1}, "added": {"id5", 1}}}
 	if err := b.establish(now, neverRan); err != nil {
 		t.Fatal(err)
@@ -30,16 +30,21 @@ func TestBaselineRemembersTheFirstStart(t *testing.T) {
 
 func TestDamagedBaselineIsNamed(t *testing.T) {
 	dir, cfg := t.TempDir(), Config{Pattern: ".*"}
-	if err := newBaseline(cfg, dir).establish(snapshot{}, neverRan); err != nil {
+	if err := newBaseline(cfg, dir, noCopies{}).establish(snapshot{}, neverRan); err != nil {
 		t.Fatal(err)
 	}
 	files, _ := filepath.Glob(filepath.Join(dir, "*.json"))
 	if err := os.WriteFile(files[0], make([]byte, 8), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if err := newBaseline(cfg, dir).establish(snapshot{}, neverRan); err == nil || !strings.Contains(err.Error(), files[0]) {
+	if err := newBaseline(cfg, dir, noCopies{}).establish(snapshot{}, neverRan); err == nil || !strings.Contains(err.Error(), files[0]) {
 		t.Fatalf("establish = %v, want an error that names the file", err)
 	}
 }
 
-func neverRan(map[string]incarnation) error { return nil }
+func neverRan(map[string]incarnation) (bool, error) { return false, nil }
+
+type noCopies struct{}
+
+func (noCopies) agreeOn(_ string, text []byte) ([]byte, error) { return text, nil }
+func (noCopies) offer(string, []byte)                          {}

@@ -3,6 +3,7 @@ package kafka_test
 import (
 	"flag"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/topo/topo/internal/testkit/poll"
 	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/spout/kafka"
 )
@@ -29,6 +31,49 @@ func fakeCluster(t *testing.T, opts ...kfake.Opt) *kfake.Cluster {
 	c := must(kfake.NewCluster(append([]kfake.Opt{kfake.NumBrokers(1)}, opts...)...))
 	t.Cleanup(c.Close)
 	return c
+}
+
+func TestLatestDoesNotApplyAgainOnANewHost(t *testing.T) {
+	f, _ := onFakeBroker(t, 1)
+	cfg, store := f.config(), t.TempDir()
+	cfg.Start = kafka.Latest
+	f.produce(1, "before")
+	f.once(cfg, setup{store: store}).wantExactly()
+
+	f.replaceTopic(1)
+	must(f.admin.DeleteConsumerGroups(t.Context(), []string{f.group})) // Kafka deletes the offsets with the topic
+	values := f.produce(1, numbered("new", 5)...)
+	f.once(cfg, setup{store: store, dir: t.TempDir()}).wantExactly(values...)
+}
+
+func TestOnlyAFirstStartWaitsForTheCheckpointStore(t *testing.T) {
+	f, _ := onFakeBroker(t, 1)
+	cfg, store := f.config(), t.TempDir()
+	cfg.Start = kafka.Latest
+	obstacle := filepath.Join(store, "test")
+	if err := os.WriteFile(obstacle, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	r := f.start(cfg, setup{store: store})
+	r.awaitProblem("baseline", "checkpoint store")
+	r.drain()
+
+	f.once(cfg, setup{}).wantExactly() // without a store
+	for _, dir := range []string{f.dir, t.TempDir()} {
+		values := f.produce(1, "a")
+		r := f.start(cfg, setup{store: store, dir: dir})
+		r.await(values...)
+		r.drain()
+	}
+
+	// A baseline that is only on a host's disk is copied to the store.
+	if err := os.Remove(obstacle); err != nil {
+		t.Fatal(err)
+	}
+	f.start(cfg, setup{store: store})
+	poll.Limit(patience).Until(t, "the copy", func() bool {
+		return len(must(filepath.Glob(filepath.Join(obstacle, "remembered", "kafka", "*.json")))) == 1
+	})
 }
 
 func TestRefusedCommitIsShownAndMadeAgain(t *testing.T) {

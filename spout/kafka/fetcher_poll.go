@@ -15,10 +15,6 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// confirmFor is how long a pollFetcher trusts that its topics have not been re-created. librdkafka does not say when it
-// fetched a record, and asking the controller after each record would be too slow.
-const confirmFor = 250 * time.Millisecond
-
 // A pollFetcher fetches with librdkafka, in a client that belongs to no group. Under back-pressure it is simply not
 // polled, and librdkafka stops fetching once its queue is full.
 //
@@ -33,7 +29,7 @@ type pollFetcher struct {
 	client   *client // nil until it is needed
 	assigned map[partition]*lease
 	openedAt time.Time
-	ahead    rdkafka.Event // polled, and not yet handled
+	polled   readAhead
 
 	// suspects holds leases of which at least one was truncated. librdkafka does not say which, so each is fetched
 	// alone.
@@ -57,7 +53,7 @@ func (f *pollFetcher) follow(leases []*lease) {
 func (f *pollFetcher) close() {
 	if f.client != nil {
 		f.client.close()
-		f.client, f.ahead = nil, nil
+		f.client, f.polled = nil, readAhead{}
 	}
 }
 
@@ -113,8 +109,11 @@ func (f *pollFetcher) fetch(ctx context.Context, interrupt <-chan struct{}, buf 
 			return batch{}, err
 		}
 	}
+	if f.leases[0].runTracker != nil { // only a resumed reader confirms topic ids
+		f.polled.fill(f.client)
+	}
 	b := f.handle(buf)
-	b.confirmAfter = time.Now().Add(-confirmFor)
+	b.confirmAfter = f.polled.filledAt
 	// A suspect whose leader is down must not hold up the other leases. It is checked again when they are all fetched.
 	if len(f.suspects) > 0 && (b.lease == f.suspects[0] && f.client != nil || time.Since(f.openedAt) >= callTimeout) {
 		f.suspects = f.suspects[1:]
@@ -123,15 +122,8 @@ func (f *pollFetcher) fetch(ctx context.Context, interrupt <-chan struct{}, buf 
 	return b, nil
 }
 
-func (f *pollFetcher) poll(timeout time.Duration) (event rdkafka.Event) {
-	if event, f.ahead = f.ahead, nil; event != nil {
-		return event
-	}
-	return f.client.Poll(int(timeout.Milliseconds()))
-}
-
 func (f *pollFetcher) handle(buf []Record) batch {
-	switch event := f.poll(pollFor).(type) {
+	switch event := f.polled.next(f.client, pollFor).(type) {
 	case *rdkafka.Message:
 		return f.gather(event, buf)
 	case rdkafka.PartitionEOF:
@@ -170,11 +162,11 @@ func (f *pollFetcher) gather(m *rdkafka.Message, buf []Record) batch {
 		if len(b.records) == len(buf) || bytes >= maxBatchBytes {
 			return f.pauseAtStop(b)
 		}
-		event := f.poll(0)
+		event := f.polled.next(f.client, 0)
 		m, _ = event.(*rdkafka.Message)
 		if m == nil || m.TopicPartition.Error != nil || partitionOf(m.TopicPartition) != p ||
 			epochOf(m.TopicPartition) != b.epoch || int64(m.TopicPartition.Offset) < b.next {
-			f.ahead = event
+			f.polled.returned = event
 			return f.pauseAtStop(b)
 		}
 	}

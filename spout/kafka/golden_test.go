@@ -22,7 +22,7 @@ const (
 
 // establishIn returns the baseline of a spout that finds this many partitions of its topic.
 func establishIn(dir string, partitions int32) (*baseline, error) {
-	b := newBaseline(Config{Brokers: "kafka1:9092", Group: "shop", Topics: []string{"orders"}}, dir)
+	b := newBaseline(Config{Brokers: "kafka1:9092", Group: "shop", Topics: []string{"orders"}}, dir, noCopies{})
 	return b, b.establish(snapshot{topics: map[string]incarnation{"orders": {"id1", partitions}}}, neverRan)
 }
 

@@ -185,6 +185,7 @@ type run struct {
 // A setup is what differs between runs. Its zero value acks every record.
 type setup struct {
 	dir     string                   // by default, the fixture's
+	store   string                   // the checkpoint store; by default, dir
 	drain   time.Duration            // the time-out; by default, long
 	hold    func(kafka.Record) bool  // keeps a record unacked until release
 	outcome func(kafka.Record) error // of the sink
@@ -195,7 +196,7 @@ func tasks(n int) setup { return setup{options: []topology.Option{topology.Tasks
 
 func (f *fixture) start(cfg kafka.Config, s setup) *run {
 	r := &run{t: f.t, ended: make(chan struct{}), held: map[int32][]topology.Held{}}
-	r.topology = topology.New("test",
+	r.topology = topology.New("test", topology.Checkpoints(cmp.Or(s.store, s.dir, f.dir)),
 		topology.DataDir(cmp.Or(s.dir, f.dir)), topology.DrainTimeout(cmp.Or(s.drain, patience)),
 		topology.Logger(slog.New(slog.NewTextHandler(r, &slog.HandlerOptions{Level: slog.LevelDebug}))))
 	records := topology.AddSpout(r.topology, "kafka", kafka.Spout(cfg), s.options...)

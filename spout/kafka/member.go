@@ -85,7 +85,7 @@ func newMember(cfg Config, task topology.Task) (*member, error) {
 		if err != nil {
 			return nil, err
 		}
-		m.baseline = newBaseline(cfg, dir)
+		m.baseline = newBaseline(cfg, dir, m)
 	}
 	var err error
 	if m.instanceID, err = task.ID(); err != nil {
@@ -184,6 +184,11 @@ func (m *member) waitsForLeader() bool {
 }
 
 func (m *member) reportConnection(err error) {
+	var storeErr error
+	if errors.Is(err, errStore) {
+		storeErr, err = err, nil
+	}
+	m.task.SetProblem("baseline", topology.Unavailable(storeErr))
 	if err == nil {
 		m.client.monitor.Clear()
 	} else {
@@ -198,6 +203,9 @@ func (m *member) reportConnection(err error) {
 
 // explain adds to the error of a call what librdkafka has said about the connection.
 func (m *member) explain(err error) error {
+	if errors.Is(err, errStore) {
+		return err
+	}
 	if _, unreachable := errors.AsType[leaderError](err); unreachable && m.client.monitor.Cause() != nil {
 		return fmt.Errorf("%w: %w", m.client.monitor.Redact(err), m.client.monitor.Cause())
 	}
@@ -278,18 +286,18 @@ func (m *member) establishBaseline() error {
 		return nil
 	}
 	var commits map[partition]commit
-	err := m.baseline.establish(m.snapshot, func(topics map[string]incarnation) (err error) {
+	err := m.baseline.establish(m.snapshot, func(topics map[string]incarnation) (ran bool, err error) {
 		if commits == nil {
 			if commits, err = m.client.groupOffsets(m.snapshot.partitions()); err != nil {
-				return err
+				return false, err
 			}
 		}
 		// With fixed shares, the other tasks' commits may be from this very start.
 		ranHere := !m.fixedShare() || slices.ContainsFunc(m.wanted(), func(p partition) bool { return commits[p].topicID != "" })
-		if ranHere {
-			withoutLater(topics, commits, m.cfg.selection())
+		if !ranHere {
+			return false, nil
 		}
-		return nil
+		return withoutLater(topics, commits, m.cfg.selection()), nil
 	})
 	if _, lasting := errors.AsType[fileError](err); lasting {
 		m.fail(fmt.Errorf("kafka: keep the list of partitions at the first start: %w", err))

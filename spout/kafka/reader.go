@@ -137,7 +137,11 @@ func (r *reader) confirmed() bool {
 		}
 	}
 	if len(want) > 0 {
-		now, answered := r.idResolver.identify(r.member.client, slices.Collect(maps.Keys(want)))
+		names := slices.Collect(maps.Keys(want))
+		now, answered := r.idResolver.identify(r.member.client, names)
+		if answered && now.askedAt.Before(askedAt) { // a late reply to an earlier request says nothing of the newest records
+			now, answered = r.idResolver.identify(r.member.client, names)
+		}
 		for topic, id := range want {
 			if got, exists := now.ids[topic]; answered && (!exists || !sameTopic(got, id)) {
 				return false

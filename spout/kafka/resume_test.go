@@ -237,6 +237,30 @@ func TestARecreatedTopicIsCountedOnceWhereFetchesGoByName(t *testing.T) {
 	countsARecreatedTopicOnce(f)
 }
 
+// The broker holds back the fetch that follows the old records, and answers it from the new topic.
+func TestATopicRecreatedBetweenTwoFetchesIsCountedOnce(t *testing.T) {
+	onBothFetchers(t, func(t *testing.T) {
+		f, cluster := onFakeBroker(t, 1, kfake.MaxVersions(kversion.V3_0_0()))
+		values := f.produce(1, numbered("old", 5)...)
+		recreating, recreated := context.WithCancel(t.Context())
+		cluster.ControlKey(int16(kmsg.Fetch), func(r kmsg.Request) (kmsg.Response, error, bool) {
+			if topics := r.(*kmsg.FetchRequest).Topics; len(topics) > 0 && topics[0].Partitions[0].FetchOffset > 0 {
+				cluster.SleepControl(func() { <-recreating.Done() })
+			}
+			return nil, nil, false
+		})
+		r := f.count(f.config(), setup{})
+		r.await(values...)
+		f.replaceTopic(1)
+		values = append(values, f.produce(1, numbered("new", 20)...)...)
+		recreated()
+		r.await(values...)
+		f.awaitOffsets(20)
+		r.cancel()
+		r.wantCounted(values...)
+	})
+}
+
 func TestResumedSpoutReportsWhatRetentionTook(t *testing.T) {
 	onBothFetchers(t, func(t *testing.T) {
 		f, _ := onFakeBroker(t, 1)
