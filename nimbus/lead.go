@@ -24,7 +24,7 @@ const (
 )
 
 // lead does the leader's work until the term ends. It runs the scheduler's loop (take a snapshot, plan, commit, wait),
-// and beside it judges trials, fences orphans and watches for dead hosts.
+// and beside it judges trials, fences orphans and watches for dead and unreachable hosts.
 func (s *server) lead(ctx context.Context, term *etcdstate.Term) {
 	s.log.Info("leading the cluster")
 	defer s.log.Info("no longer leading the cluster")
@@ -35,20 +35,24 @@ func (s *server) lead(ctx context.Context, term *etcdstate.Term) {
 	defer helpers.Wait()
 	helpers.Go(func() { s.judgeTrials(ctx, term) })
 	helpers.Go(func() { s.fenceOrphans(ctx) })
+	first, _ := s.mirror.Latest()
+	pings := newPings(first)
+	helpers.Go(func() { s.pingHosts(ctx, pings) })
+	helpers.Go(func() { s.storeUnreachable(ctx, term, pings) })
 
 	tracker := scheduler.NewHostTracker(term.ConnectedSince, s.failoverAfter)
 	if s.failoverAfter <= scheduler.DefaultFailoverAfter { // a longer time means that hosts may reboot
 		helpers.Go(func() { s.watchHosts(ctx, tracker, scheduler.RejoinDeadline(term.ConnectedSince)) })
 	}
 	full := false // etcd has refused a write for want of space
-	s.mirror.Loop(ctx, nil, func(snap *etcdstate.Snapshot) time.Duration {
+	s.mirror.Loop(ctx, pings.replan, func(snap *etcdstate.Snapshot) time.Duration {
 		now := time.Now()
 		if full && s.store.CheckSpace(ctx) == nil {
 			s.log.Info("etcd has space again")
 			tracker.AllowRejoin(now) // no supervisor could register meanwhile
 			full = false
 		}
-		plan := scheduler.Next(snap, now, tracker.Observe(snap, now))
+		plan := scheduler.NextAmid(snap, now, tracker.Observe(snap, now), pings.untried(snap))
 		var written int64
 		if full {
 			written = s.removeKilled(ctx, snap, plan.Changes)

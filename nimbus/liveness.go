@@ -49,11 +49,7 @@ func (s *server) watchHosts(ctx context.Context, tracker *scheduler.HostTracker,
 		if len(snap.Hosts) < 2 { // nothing could move
 			return nil
 		}
-		hosts := make(map[etcdstate.Lease]string, len(snap.Hosts))
-		for id := range snap.Hosts {
-			hosts[snap.HostLease(id)] = id
-		}
-		return hosts
+		return hostsByLease(snap)
 	}
 	s.watchLeases(ctx, leases, func(ctx context.Context, lease etcdstate.Lease, host string) {
 		detector := s.detector(lease, liveness.HostSuspectAfter, func(ctx context.Context) bool {
@@ -69,6 +65,14 @@ func (s *server) watchHosts(ctx context.Context, tracker *scheduler.HostTracker,
 			retract()
 		}
 	})
+}
+
+func hostsByLease(snap *etcdstate.Snapshot) map[etcdstate.Lease]string {
+	hosts := make(map[etcdstate.Lease]string, len(snap.Hosts))
+	for id := range snap.Hosts {
+		hosts[snap.HostLease(id)] = id
+	}
+	return hosts
 }
 
 func (s *server) detector(lease etcdstate.Lease, after time.Duration, unreachable func(context.Context) bool) liveness.Detector {

@@ -3,9 +3,7 @@ package nimbus
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
-	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -18,9 +16,6 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// pingTimeout is how long a list of the hosts waits for their supervisors.
-const pingTimeout = time.Second
-
 // Nodes implements topov1.NimbusServer.
 func (s *server) Nodes(ctx context.Context, _ *topov1.NodesRequest) (*topov1.NodesResponse, error) {
 	snap, err := s.read(ctx)
@@ -30,19 +25,7 @@ func (s *server) Nodes(ctx context.Context, _ *topov1.NodesRequest) (*topov1.Nod
 	if snap, err = recalled(s.store.RecallAbsentHosts(ctx, snap)); err != nil {
 		return nil, err
 	}
-	// A lease shows only that a host reaches etcd. Any answer, even an error, shows that nimbus reaches the host.
-	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
-	defer cancel()
-	failures := s.fanOut(snap, slices.Collect(maps.Keys(snap.Hosts)), func(_ string, conn peerConn) error {
-		_, err := privatepb.NewSupervisorClient(conn).Probe(ctx, &privatepb.ProbeRequest{})
-		return err
-	})
-	nodes := scheduler.Nodes(snap)
-	for _, n := range nodes {
-		code := status.Code(failures[n.GetHost().GetId()])
-		n.Unreachable = code == codes.Unavailable || code == codes.DeadlineExceeded
-	}
-	return &topov1.NodesResponse{Nodes: nodes, Leader: snap.Leader}, nil
+	return &topov1.NodesResponse{Nodes: scheduler.Nodes(snap), Leader: snap.Leader}, nil
 }
 
 // ResumeNode implements topov1.NimbusServer.
@@ -114,7 +97,7 @@ func (s *server) awaitEmptyHost(ctx context.Context, host string, revision int64
 // evacuate tells a host that has no workers to send its dead letters to the open host that has the fewest workers.
 func (s *server) evacuate(ctx context.Context, snap *etcdstate.Snapshot, host string) (recipient string, moved uint64, err error) {
 	open := slices.DeleteFunc(scheduler.Nodes(snap), func(n *topov1.Node) bool {
-		return !n.GetLive() || n.GetCordon() != nil || n.GetHost().GetProblem() != ""
+		return !n.GetLive() || n.GetUnreachable() || n.GetCordon() != nil || n.GetHost().GetProblem() != ""
 	})
 	if len(open) > 0 {
 		recipient = slices.MinFunc(open, func(a, b *topov1.Node) int { return int(a.GetWorkers()) - int(b.GetWorkers()) }).GetHost().GetId()

@@ -94,11 +94,7 @@ func TestSurveys(t *testing.T) {
 				t.Errorf("%d topologies are affected, want %d: %s", n, tenants, problems)
 			}
 		}
-		for _, n := range must(d.api.Nodes(ctx, &topov1.NodesRequest{})).GetNodes() {
-			if n.GetUnreachable() != (n.GetHost().GetId() == first.id) {
-				t.Errorf("the list of hosts has %v", n)
-			}
-		}
+		poll.Until(t, "the list of hosts to show it", func() bool { return slices.Equal(d.unreachable(t), []string{first.id}) })
 		first.serve(f.tb)
 		if n, problems := others(); n > 0 {
 			t.Error(problems)

@@ -22,7 +22,7 @@ func (c *cli) nodes() *cobra.Command {
 
 A lost host is listed for as long as it has tasks or may hold dead letters. A host whose disk is full or failing is
 unhealthy: it takes no work, and a line below the table says why. A host is unreachable if it has its lease but does
-not answer nimbus.`,
+not answer nimbus: it gets no new workers.`,
 		Args: cobra.NoArgs,
 		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, _ []string) error {
 			resp, err := client.Nodes(cmd.Context())

@@ -65,6 +65,8 @@ func (s *Snapshot) decode(dir, id string, e entry) error {
 		return set(&s.Cluster, id, e, checkCluster)
 	case leaderKey:
 		return set(&s.Leader, id, e, checkLeader)
+	case reachKey:
+		return set(&s.Reachability, id, e, noCheck)
 	case nimbusesDir:
 		return update(s.Nimbuses, id, e, checkNimbus)
 	case hostsDir:

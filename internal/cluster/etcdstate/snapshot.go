@@ -13,6 +13,7 @@ import (
 const (
 	clusterKey    = "cluster"
 	leaderKey     = "leader"
+	reachKey      = "reachability"
 	nimbusesDir   = "nimbuses/"    // + nimbus id
 	hostsDir      = "hosts/"       // + host id
 	cordonsDir    = "cordons/"     // + host id
@@ -42,6 +43,9 @@ type Snapshot struct {
 	Pins        map[string]*privatepb.Pins
 	Kills       map[string]*topov1.KillOutcome
 	Notices     map[string]*privatepb.WorkerNotice // by WorkerKey
+
+	// Reachability may be nil. Read it through [Snapshot.Unreachable].
+	Reachability *privatepb.Reachability
 
 	// Unreadable maps each unreadable key, without the prefix, to its error.
 	Unreadable map[string]error

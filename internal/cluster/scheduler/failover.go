@@ -75,7 +75,7 @@ func (p *planner) failOver(t *privatepb.Topology, a *topov1.Assignment) bool {
 			"which stays with its files until that supervisor is back", reason, component)
 		return false
 	}
-	next, err := p.nextEpoch(t, request{blueprint: a.GetBlueprint(), previous: a, pins: p.snap.Pins[t.GetName()]}, reason)
+	next, err := p.nextEpoch(t, request{blueprint: a.GetBlueprint(), previous: a, pins: p.snap.Pins[t.GetName()], failover: true}, reason)
 	if err != nil {
 		p.Blocked[t.GetName()] = fmt.Sprintf("%s, but %s tasks cannot be placed: %v", reason, whose, err)
 		return false

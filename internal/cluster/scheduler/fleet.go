@@ -92,14 +92,19 @@ type fleet struct {
 	live   []*topov1.Host // by id
 	closed map[string]bool
 	used   map[string]hostUsage
+	// unreachable holds the live hosts that do not answer nimbus.
+	unreachable map[string]bool
 	// closing is a host that CheckDrain has added to closed for its simulation, although it has no cordon yet.
 	closing string
 }
 
 func newFleet(snap *etcdstate.Snapshot) *fleet {
-	f := &fleet{closed: map[string]bool{}, used: map[string]hostUsage{}}
+	f := &fleet{closed: map[string]bool{}, used: map[string]hostUsage{}, unreachable: map[string]bool{}}
 	for _, id := range slices.Sorted(maps.Keys(snap.Hosts)) {
 		f.live = append(f.live, snap.Hosts[id])
+		if snap.Unreachable(id) {
+			f.unreachable[id] = true
+		}
 	}
 	for id := range snap.Cordons {
 		f.closed[id] = true
@@ -134,7 +139,7 @@ type node struct {
 	pinned     int       // the topology's pinned tasks in the new epoch
 	workers    int       // the topology's workers in the new epoch
 
-	closing bool // as in fleet
+	closing, unreachable bool // as in fleet
 }
 
 // nodes returns the live hosts, sorted by id, followed by the lost hosts on which previous has workers. previous may be
@@ -148,7 +153,8 @@ func (f *fleet) nodes(program *topov1.Program, previous *topov1.Assignment) []*n
 		*s = node{id: id, host: h, closed: f.closed[id], closing: id == f.closing, others: others.workers, hadWorkers: held[id].workers}
 		// The topology may keep the resources that it has, even if the host's capacity has been lowered since.
 		s.available = resourcesOf(h.GetCapacity()).minus(others.claimed).atLeast(held[id].claimed)
-		s.open = !s.closed && h.GetPlatform() == program.GetPlatform() && hostProblem(h, program) == ""
+		s.unreachable = f.unreachable[id]
+		s.open = !s.closed && !s.unreachable && h.GetPlatform() == program.GetPlatform() && hostProblem(h, program) == ""
 		nodes[i] = s
 		delete(held, id)
 	}
@@ -161,10 +167,14 @@ func (f *fleet) nodes(program *topov1.Program, previous *topov1.Assignment) []*n
 // unfit returns why the node cannot run a component, or "" if it can. want may be nil. The result completes a sentence
 // that starts with the host's name.
 func (s *node) unfit(program *topov1.Program, want *topov1.Placement) string {
-	return cmp.Or(s.mismatch(program, want), hostProblem(s.host, program))
+	why := cmp.Or(s.mismatch(program, want), hostProblem(s.host, program))
+	if why == "" && s.unreachable {
+		return "does not answer nimbus"
+	}
+	return why
 }
 
-// mismatch is like unfit, but ignores the state of the host's disk.
+// mismatch is like unfit, but ignores the state of the host's disk, and whether the host answers.
 func (s *node) mismatch(program *topov1.Program, want *topov1.Placement) string {
 	switch {
 	case s.closing:

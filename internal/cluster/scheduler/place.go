@@ -26,6 +26,8 @@ type request struct {
 	grow bool
 	// unpin lists hosts that the topology's pinned tasks should leave. They hold none of its files.
 	unpin []string
+	// failover is set if the stream has stopped because a host is lost.
+	failover bool
 }
 
 // tasks returns the number of tasks of c. For a once-per-host component, that is the number on each host.
@@ -43,7 +45,7 @@ func (r request) reshaped() bool {
 		!slices.EqualFunc(old.blueprint.GetGraph().GetComponents(), r.blueprint.GetGraph().GetComponents(), same)
 }
 
-// place returns an assignment with its blueprint, hosts and tasks. In order of precedence:
+// pack returns an assignment with its blueprint, hosts and tasks. In order of precedence:
 //
 //  1. No host's capacity is exceeded, and pinned tasks are on their hosts.
 //  2. A task stays where it is, unless the topology is reshaped and 3 needs it elsewhere.
@@ -51,7 +53,7 @@ func (r request) reshaped() bool {
 //  4. Tasks that exchange tuples share a worker.
 //
 // The algorithm is greedy, largest tasks first, so it can miss a packing that would fill the hosts exactly.
-func (f *fleet) place(r request) (*topov1.Assignment, error) {
+func (f *fleet) pack(r request) (*topov1.Assignment, error) {
 	a, err := f.arrange(r, true)
 	if err != nil && r.previous != nil { // the tasks that stayed may have fragmented the free resources
 		if afresh, again := f.arrange(r, false); again == nil {
@@ -61,7 +63,7 @@ func (f *fleet) place(r request) (*topov1.Assignment, error) {
 	return a, err
 }
 
-// arrange is one attempt of place. If keep is set, tasks stay where they are when possible.
+// arrange is one attempt of pack. If keep is set, tasks stay where they are when possible.
 func (f *fleet) arrange(r request, keep bool) (*topov1.Assignment, error) {
 	nodes := f.nodes(r.blueprint.GetProgram(), r.previous)
 	free := func(c *topov1.Component) bool { return c.GetPlacement() == nil }

@@ -2,7 +2,8 @@
 // returns changes, each with a reason. Equal inputs give equal plans.
 //
 // plan.go, switch.go, failover.go and hostproblems.go decide when a topology gets a new epoch, which is one placement
-// of its tasks. place.go decides where the tasks go, with the help of fleet.go, pin.go, layout.go and locality.go.
+// of its tasks. place.go decides where the tasks go, with the help of fleet.go, unreachable.go, pin.go, layout.go and
+// locality.go.
 package scheduler
 
 import (

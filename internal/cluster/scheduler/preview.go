@@ -75,7 +75,7 @@ func Nodes(snap *etcdstate.Snapshot) []*topov1.Node {
 		return nodes[id]
 	}
 	for id, h := range snap.Hosts {
-		node(id).Host, node(id).Live = h, true
+		node(id).Host, node(id).Live, node(id).Unreachable = h, true, snap.Unreachable(id)
 	}
 	for id, cordon := range snap.Cordons {
 		node(id).Cordon = cordon

@@ -238,7 +238,7 @@ func (p *planner) uncovered(a *topov1.Assignment) (component, host string) {
 			covered[id] = true
 		}
 		for id, h := range p.snap.Hosts {
-			s := node{host: h, closed: p.snap.Cordons[id] != nil}
+			s := node{host: h, closed: p.snap.Cordons[id] != nil, unreachable: p.snap.Unreachable(id)}
 			if !covered[id] && (host == "" || id < host) && s.unfit(a.GetBlueprint().GetProgram(), c.GetPlacement()) == "" {
 				host = id
 			}

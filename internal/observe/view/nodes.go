@@ -91,7 +91,8 @@ func nodeProblem(n *topov1.Node) string {
 	case h.GetProblem() != "":
 		return h.GetProblem() + ", so it takes no work"
 	case n.GetUnreachable():
-		return "does not answer nimbus at " + h.GetAddress() + ": if its supervisor runs, check its --advertise and the firewall"
+		return "does not answer nimbus at " + h.GetAddress() +
+			", so it gets no new workers: if its supervisor runs, check its --advertise and the firewall"
 	case len(h.GetNoRoomFor()) > 0:
 		return "has too little room on its disk for a program that it was given, and takes only others"
 	default:

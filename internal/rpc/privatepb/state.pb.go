@@ -124,6 +124,53 @@ func (x *Cluster) GetId() string {
 	return ""
 }
 
+// Reachability is the result of the leader's pings.
+type Reachability struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The live hosts that do not answer, by id, each with the lease that it held.
+	// An entry does not apply to a later run of the supervisor.
+	Unreachable   map[string]int64 `protobuf:"bytes,1,rep,name=unreachable,proto3" json:"unreachable,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reachability) Reset() {
+	*x = Reachability{}
+	mi := &file_topo_private_state_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reachability) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reachability) ProtoMessage() {}
+
+func (x *Reachability) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_private_state_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reachability.ProtoReflect.Descriptor instead.
+func (*Reachability) Descriptor() ([]byte, []int) {
+	return file_topo_private_state_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Reachability) GetUnreachable() map[string]int64 {
+	if x != nil {
+		return x.Unreachable
+	}
+	return nil
+}
+
 // Topology is a submission, with the settings that its owner currently wants.
 type Topology struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -164,7 +211,7 @@ type Topology struct {
 
 func (x *Topology) Reset() {
 	*x = Topology{}
-	mi := &file_topo_private_state_proto_msgTypes[2]
+	mi := &file_topo_private_state_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -176,7 +223,7 @@ func (x *Topology) String() string {
 func (*Topology) ProtoMessage() {}
 
 func (x *Topology) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_private_state_proto_msgTypes[2]
+	mi := &file_topo_private_state_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -189,7 +236,7 @@ func (x *Topology) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Topology.ProtoReflect.Descriptor instead.
 func (*Topology) Descriptor() ([]byte, []int) {
-	return file_topo_private_state_proto_rawDescGZIP(), []int{2}
+	return file_topo_private_state_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Topology) GetName() string {
@@ -327,7 +374,7 @@ type Pins struct {
 
 func (x *Pins) Reset() {
 	*x = Pins{}
-	mi := &file_topo_private_state_proto_msgTypes[3]
+	mi := &file_topo_private_state_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -339,7 +386,7 @@ func (x *Pins) String() string {
 func (*Pins) ProtoMessage() {}
 
 func (x *Pins) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_private_state_proto_msgTypes[3]
+	mi := &file_topo_private_state_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -352,7 +399,7 @@ func (x *Pins) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pins.ProtoReflect.Descriptor instead.
 func (*Pins) Descriptor() ([]byte, []int) {
-	return file_topo_private_state_proto_rawDescGZIP(), []int{3}
+	return file_topo_private_state_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Pins) GetComponents() map[string]*Pin {
@@ -398,7 +445,7 @@ type Orphan struct {
 
 func (x *Orphan) Reset() {
 	*x = Orphan{}
-	mi := &file_topo_private_state_proto_msgTypes[4]
+	mi := &file_topo_private_state_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -410,7 +457,7 @@ func (x *Orphan) String() string {
 func (*Orphan) ProtoMessage() {}
 
 func (x *Orphan) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_private_state_proto_msgTypes[4]
+	mi := &file_topo_private_state_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -423,7 +470,7 @@ func (x *Orphan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Orphan.ProtoReflect.Descriptor instead.
 func (*Orphan) Descriptor() ([]byte, []int) {
-	return file_topo_private_state_proto_rawDescGZIP(), []int{4}
+	return file_topo_private_state_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Orphan) GetDeployment() string {
@@ -473,7 +520,7 @@ type Pin struct {
 
 func (x *Pin) Reset() {
 	*x = Pin{}
-	mi := &file_topo_private_state_proto_msgTypes[5]
+	mi := &file_topo_private_state_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -485,7 +532,7 @@ func (x *Pin) String() string {
 func (*Pin) ProtoMessage() {}
 
 func (x *Pin) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_private_state_proto_msgTypes[5]
+	mi := &file_topo_private_state_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -498,7 +545,7 @@ func (x *Pin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pin.ProtoReflect.Descriptor instead.
 func (*Pin) Descriptor() ([]byte, []int) {
-	return file_topo_private_state_proto_rawDescGZIP(), []int{5}
+	return file_topo_private_state_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Pin) GetPlacement() *v1.Placement {
@@ -545,7 +592,7 @@ type WorkerNotice struct {
 
 func (x *WorkerNotice) Reset() {
 	*x = WorkerNotice{}
-	mi := &file_topo_private_state_proto_msgTypes[6]
+	mi := &file_topo_private_state_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -557,7 +604,7 @@ func (x *WorkerNotice) String() string {
 func (*WorkerNotice) ProtoMessage() {}
 
 func (x *WorkerNotice) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_private_state_proto_msgTypes[6]
+	mi := &file_topo_private_state_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -570,7 +617,7 @@ func (x *WorkerNotice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerNotice.ProtoReflect.Descriptor instead.
 func (*WorkerNotice) Descriptor() ([]byte, []int) {
-	return file_topo_private_state_proto_rawDescGZIP(), []int{6}
+	return file_topo_private_state_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *WorkerNotice) GetDeployment() string {
@@ -671,7 +718,7 @@ type WorkerSpec struct {
 
 func (x *WorkerSpec) Reset() {
 	*x = WorkerSpec{}
-	mi := &file_topo_private_state_proto_msgTypes[7]
+	mi := &file_topo_private_state_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -683,7 +730,7 @@ func (x *WorkerSpec) String() string {
 func (*WorkerSpec) ProtoMessage() {}
 
 func (x *WorkerSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_private_state_proto_msgTypes[7]
+	mi := &file_topo_private_state_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -696,7 +743,7 @@ func (x *WorkerSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerSpec.ProtoReflect.Descriptor instead.
 func (*WorkerSpec) Descriptor() ([]byte, []int) {
-	return file_topo_private_state_proto_rawDescGZIP(), []int{7}
+	return file_topo_private_state_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *WorkerSpec) GetOrders() *Orders {
@@ -781,7 +828,7 @@ type WorkerRecord struct {
 
 func (x *WorkerRecord) Reset() {
 	*x = WorkerRecord{}
-	mi := &file_topo_private_state_proto_msgTypes[8]
+	mi := &file_topo_private_state_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -793,7 +840,7 @@ func (x *WorkerRecord) String() string {
 func (*WorkerRecord) ProtoMessage() {}
 
 func (x *WorkerRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_private_state_proto_msgTypes[8]
+	mi := &file_topo_private_state_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -806,7 +853,7 @@ func (x *WorkerRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerRecord.ProtoReflect.Descriptor instead.
 func (*WorkerRecord) Descriptor() ([]byte, []int) {
-	return file_topo_private_state_proto_rawDescGZIP(), []int{8}
+	return file_topo_private_state_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *WorkerRecord) GetSpec() *WorkerSpec {
@@ -902,7 +949,12 @@ const file_topo_private_state_proto_rawDesc = "" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\"\x19\n" +
 	"\aCluster\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\xb2\x05\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\x98\x01\n" +
+	"\fReachability\x12H\n" +
+	"\vunreachable\x18\x01 \x03(\v2&.topo.v1.Reachability.UnreachableEntryR\vunreachable\x1a>\n" +
+	"\x10UnreachableEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xb2\x05\n" +
 	"\bTopology\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
@@ -1002,62 +1054,65 @@ func file_topo_private_state_proto_rawDescGZIP() []byte {
 	return file_topo_private_state_proto_rawDescData
 }
 
-var file_topo_private_state_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_topo_private_state_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_topo_private_state_proto_goTypes = []any{
 	(*Stored)(nil),                // 0: topo.v1.Stored
 	(*Cluster)(nil),               // 1: topo.v1.Cluster
-	(*Topology)(nil),              // 2: topo.v1.Topology
-	(*Pins)(nil),                  // 3: topo.v1.Pins
-	(*Orphan)(nil),                // 4: topo.v1.Orphan
-	(*Pin)(nil),                   // 5: topo.v1.Pin
-	(*WorkerNotice)(nil),          // 6: topo.v1.WorkerNotice
-	(*WorkerSpec)(nil),            // 7: topo.v1.WorkerSpec
-	(*WorkerRecord)(nil),          // 8: topo.v1.WorkerRecord
-	nil,                           // 9: topo.v1.Topology.TasksEntry
-	nil,                           // 10: topo.v1.Pins.ComponentsEntry
-	(*v1.Graph)(nil),              // 11: topo.v1.Graph
-	(*v1.Program)(nil),            // 12: topo.v1.Program
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
-	(*v1.Drain)(nil),              // 14: topo.v1.Drain
-	(*v1.LogLevel)(nil),           // 15: topo.v1.LogLevel
-	(*v1.HealthRecord)(nil),       // 16: topo.v1.HealthRecord
-	(*v1.Placement)(nil),          // 17: topo.v1.Placement
-	(*v1.WorkerEnd)(nil),          // 18: topo.v1.WorkerEnd
-	(*v1.WorkerExit)(nil),         // 19: topo.v1.WorkerExit
-	(*v1.Loss)(nil),               // 20: topo.v1.Loss
-	(*Orders)(nil),                // 21: topo.v1.Orders
-	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
+	(*Reachability)(nil),          // 2: topo.v1.Reachability
+	(*Topology)(nil),              // 3: topo.v1.Topology
+	(*Pins)(nil),                  // 4: topo.v1.Pins
+	(*Orphan)(nil),                // 5: topo.v1.Orphan
+	(*Pin)(nil),                   // 6: topo.v1.Pin
+	(*WorkerNotice)(nil),          // 7: topo.v1.WorkerNotice
+	(*WorkerSpec)(nil),            // 8: topo.v1.WorkerSpec
+	(*WorkerRecord)(nil),          // 9: topo.v1.WorkerRecord
+	nil,                           // 10: topo.v1.Reachability.UnreachableEntry
+	nil,                           // 11: topo.v1.Topology.TasksEntry
+	nil,                           // 12: topo.v1.Pins.ComponentsEntry
+	(*v1.Graph)(nil),              // 13: topo.v1.Graph
+	(*v1.Program)(nil),            // 14: topo.v1.Program
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*v1.Drain)(nil),              // 16: topo.v1.Drain
+	(*v1.LogLevel)(nil),           // 17: topo.v1.LogLevel
+	(*v1.HealthRecord)(nil),       // 18: topo.v1.HealthRecord
+	(*v1.Placement)(nil),          // 19: topo.v1.Placement
+	(*v1.WorkerEnd)(nil),          // 20: topo.v1.WorkerEnd
+	(*v1.WorkerExit)(nil),         // 21: topo.v1.WorkerExit
+	(*v1.Loss)(nil),               // 22: topo.v1.Loss
+	(*Orders)(nil),                // 23: topo.v1.Orders
+	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
 }
 var file_topo_private_state_proto_depIdxs = []int32{
-	11, // 0: topo.v1.Topology.graph:type_name -> topo.v1.Graph
-	12, // 1: topo.v1.Topology.program:type_name -> topo.v1.Program
-	13, // 2: topo.v1.Topology.submitted:type_name -> google.protobuf.Timestamp
-	14, // 3: topo.v1.Topology.kill:type_name -> topo.v1.Drain
-	9,  // 4: topo.v1.Topology.tasks:type_name -> topo.v1.Topology.TasksEntry
-	15, // 5: topo.v1.Topology.log_levels:type_name -> topo.v1.LogLevel
-	16, // 6: topo.v1.Topology.record:type_name -> topo.v1.HealthRecord
-	10, // 7: topo.v1.Pins.components:type_name -> topo.v1.Pins.ComponentsEntry
-	4,  // 8: topo.v1.Pins.orphans:type_name -> topo.v1.Orphan
-	13, // 9: topo.v1.Orphan.since:type_name -> google.protobuf.Timestamp
-	17, // 10: topo.v1.Pin.placement:type_name -> topo.v1.Placement
-	18, // 11: topo.v1.WorkerNotice.end:type_name -> topo.v1.WorkerEnd
-	19, // 12: topo.v1.WorkerNotice.failure:type_name -> topo.v1.WorkerExit
-	20, // 13: topo.v1.WorkerNotice.losses:type_name -> topo.v1.Loss
-	21, // 14: topo.v1.WorkerSpec.orders:type_name -> topo.v1.Orders
-	12, // 15: topo.v1.WorkerSpec.program:type_name -> topo.v1.Program
-	22, // 16: topo.v1.WorkerSpec.drain_timeout:type_name -> google.protobuf.Duration
-	14, // 17: topo.v1.WorkerSpec.drain:type_name -> topo.v1.Drain
-	7,  // 18: topo.v1.WorkerRecord.spec:type_name -> topo.v1.WorkerSpec
-	19, // 19: topo.v1.WorkerRecord.last_exit:type_name -> topo.v1.WorkerExit
-	18, // 20: topo.v1.WorkerRecord.end:type_name -> topo.v1.WorkerEnd
-	19, // 21: topo.v1.WorkerRecord.exits:type_name -> topo.v1.WorkerExit
-	20, // 22: topo.v1.WorkerRecord.losses:type_name -> topo.v1.Loss
-	5,  // 23: topo.v1.Pins.ComponentsEntry.value:type_name -> topo.v1.Pin
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	10, // 0: topo.v1.Reachability.unreachable:type_name -> topo.v1.Reachability.UnreachableEntry
+	13, // 1: topo.v1.Topology.graph:type_name -> topo.v1.Graph
+	14, // 2: topo.v1.Topology.program:type_name -> topo.v1.Program
+	15, // 3: topo.v1.Topology.submitted:type_name -> google.protobuf.Timestamp
+	16, // 4: topo.v1.Topology.kill:type_name -> topo.v1.Drain
+	11, // 5: topo.v1.Topology.tasks:type_name -> topo.v1.Topology.TasksEntry
+	17, // 6: topo.v1.Topology.log_levels:type_name -> topo.v1.LogLevel
+	18, // 7: topo.v1.Topology.record:type_name -> topo.v1.HealthRecord
+	12, // 8: topo.v1.Pins.components:type_name -> topo.v1.Pins.ComponentsEntry
+	5,  // 9: topo.v1.Pins.orphans:type_name -> topo.v1.Orphan
+	15, // 10: topo.v1.Orphan.since:type_name -> google.protobuf.Timestamp
+	19, // 11: topo.v1.Pin.placement:type_name -> topo.v1.Placement
+	20, // 12: topo.v1.WorkerNotice.end:type_name -> topo.v1.WorkerEnd
+	21, // 13: topo.v1.WorkerNotice.failure:type_name -> topo.v1.WorkerExit
+	22, // 14: topo.v1.WorkerNotice.losses:type_name -> topo.v1.Loss
+	23, // 15: topo.v1.WorkerSpec.orders:type_name -> topo.v1.Orders
+	14, // 16: topo.v1.WorkerSpec.program:type_name -> topo.v1.Program
+	24, // 17: topo.v1.WorkerSpec.drain_timeout:type_name -> google.protobuf.Duration
+	16, // 18: topo.v1.WorkerSpec.drain:type_name -> topo.v1.Drain
+	8,  // 19: topo.v1.WorkerRecord.spec:type_name -> topo.v1.WorkerSpec
+	21, // 20: topo.v1.WorkerRecord.last_exit:type_name -> topo.v1.WorkerExit
+	20, // 21: topo.v1.WorkerRecord.end:type_name -> topo.v1.WorkerEnd
+	21, // 22: topo.v1.WorkerRecord.exits:type_name -> topo.v1.WorkerExit
+	22, // 23: topo.v1.WorkerRecord.losses:type_name -> topo.v1.Loss
+	6,  // 24: topo.v1.Pins.ComponentsEntry.value:type_name -> topo.v1.Pin
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_topo_private_state_proto_init() }
@@ -1072,7 +1127,7 @@ func file_topo_private_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_private_state_proto_rawDesc), len(file_topo_private_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

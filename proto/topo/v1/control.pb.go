@@ -911,7 +911,7 @@ type Node struct {
 	Workers    uint32     `protobuf:"varint,5,opt,name=workers,proto3" json:"workers,omitempty"`
 	Tasks      uint32     `protobuf:"varint,6,opt,name=tasks,proto3" json:"tasks,omitempty"`
 	Topologies []string   `protobuf:"bytes,7,rep,name=topologies,proto3" json:"topologies,omitempty"`
-	// The host is live, but the nimbus that answers could not reach its supervisor just now.
+	// The host is live, but its supervisor does not answer the leader, so it gets no new workers.
 	Unreachable   bool `protobuf:"varint,8,opt,name=unreachable,proto3" json:"unreachable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
