@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topo/topo/internal/cluster/program"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/storage/blob"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -46,8 +47,8 @@ func (s *server) Download(req *topov1.DownloadRequest, stream topov1.Nimbus_Down
 	}
 	f, err := s.blobs.Open(req.GetSha256())
 	if errors.Is(err, fs.ErrNotExist) {
-		return status.Error(codes.NotFound,
-			"it is missing from nimbus's folder: `topo upgrade` with the same binary and files puts it back")
+		return advice.Statusf(codes.NotFound, "it is missing from nimbus's folder: %s with the same binary and files puts it back",
+			advice.Command("upgrade"))
 	}
 	if err != nil {
 		return status.Error(codes.Internal, err.Error())

@@ -13,6 +13,7 @@ import (
 	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/leader"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
@@ -20,7 +21,7 @@ import (
 func (s *server) read(ctx context.Context) (*etcdstate.Snapshot, error) {
 	snap, err := s.mirror.Current(ctx)
 	if err != nil {
-		return nil, status.Errorf(codes.Internal, "nimbus cannot read the cluster (running topologies are not affected): %v", err)
+		return nil, advice.Statusf(codes.Internal, "nimbus cannot read the cluster (running topologies are not affected): %v", err)
 	}
 	return snap, nil
 }
@@ -116,6 +117,6 @@ func (s *server) notLeader(ctx context.Context, snap *etcdstate.Snapshot) error 
 	if snap.Leader == nil || snap.Leader.GetId() == s.self.GetId() {
 		return status.Error(codes.Unavailable, "no nimbus has been elected yet: try again")
 	}
-	return wait.Permanent(status.Errorf(codes.Unavailable,
-		"this nimbus is on standby: use the leader, with --nimbus %s", snap.Leader.GetAddress()))
+	return wait.Permanent(advice.Statusf(codes.Unavailable, "this nimbus is on standby: use the leader, with %s %s",
+		advice.Nimbus, snap.Leader.GetAddress()))
 }

@@ -2,7 +2,6 @@ package nimbus
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"google.golang.org/grpc/codes"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/release"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/storage/objects"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -46,13 +46,14 @@ func (s *server) Savepoint(ctx context.Context, req *topov1.SavepointRequest) (*
 		return nil, status.Errorf(codes.FailedPrecondition, "%s has no state, so there is nothing to save: "+
 			"its sources keep their own positions", t.GetName())
 	case address == "":
-		return nil, status.Errorf(codes.FailedPrecondition, "%s is not running yet: see `topo status %[1]s`", t.GetName())
+		return nil, advice.Statusf(codes.FailedPrecondition, "%s is not running yet: see %s",
+			t.GetName(), advice.Command("status", t.GetName()))
 	}
 
 	resp, err := s.worker(address).TakeSavepoint(ctx, &privatepb.TakeSavepointRequest{Deployment: a.GetDeployment(), Epoch: a.GetEpoch()})
 	if err != nil && status.Code(err) != codes.DeadlineExceeded { // clients take Unavailable to be about nimbus
-		err = status.Errorf(codes.Aborted, "worker 0 of %s on %s took no savepoint: %s\nSee `topo status %[1]s`, and try again",
-			t.GetName(), a.GetHosts()[0], status.Convert(err).Message())
+		err = advice.Statusf(codes.Aborted, "worker 0 of %s on %s took no savepoint: %s\nSee %s, and try again",
+			t.GetName(), a.GetHosts()[0], status.Convert(err).Message(), advice.Command("status", t.GetName()))
 	}
 	return resp, err
 }
@@ -64,7 +65,8 @@ func checkSavepoint(t *privatepb.Topology) error {
 		return nil
 	}
 	if !t.GetGraph().GetCheckpointed() {
-		return errors.New("the topology has no state, so it cannot start from a savepoint: leave out --from")
+		return advice.Errorf("the topology has no state, so it cannot start from a savepoint: leave out %s",
+			advice.Remedy{CLI: "--from", Go: "Submission.Savepoint"})
 	}
 	if err := objects.CheckShared(t.GetSavepoint()); err != nil {
 		return fmt.Errorf("the savepoint: %w", err)

@@ -14,6 +14,7 @@ import (
 	"github.com/topo/topo/internal/cluster/leader"
 	"github.com/topo/topo/internal/cluster/outcome"
 	"github.com/topo/topo/internal/cluster/scheduler"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -36,7 +37,7 @@ func (s *server) Submit(ctx context.Context, req *topov1.SubmitRequest) (*topov1
 		ForgetHosts: req.GetForgetHosts(),
 	}
 	if err := cmp.Or(leader.CheckTopology(t), checkSavepoint(t)); err != nil {
-		return nil, status.Error(codes.InvalidArgument, err.Error())
+		return nil, advice.Statusf(codes.InvalidArgument, "%v", err)
 	}
 	missing, err := s.missing(t.GetProgram())
 	if err != nil {
@@ -172,8 +173,8 @@ func (s *server) Kill(ctx context.Context, req *topov1.KillRequest) (*topov1.Kil
 		return snap.Revision >= revision && snap.Topologies[dying.GetName()].GetDeployment() != dying.GetDeployment()
 	})
 	if err != nil {
-		return nil, status.Errorf(codes.Aborted, "the kill of %s is stored but has not finished: "+
-			"check etcd, and follow it with `topo status %[1]s`", dying.GetName())
+		return nil, advice.Statusf(codes.Aborted, "the kill of %s is stored but has not finished: check etcd, and follow it with %s",
+			dying.GetName(), advice.Command("status", dying.GetName()))
 	}
 	if killed := snap.Kills[dying.GetName()]; killed.GetDeployment() == dying.GetDeployment() {
 		return outcome.Kill(dying.GetName(), killed), nil

@@ -11,7 +11,6 @@ package nimbus
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -26,6 +25,7 @@ import (
 	"github.com/topo/topo/internal/deadletter/admin"
 	"github.com/topo/topo/internal/observe/trend"
 	"github.com/topo/topo/internal/observe/web"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
 	"github.com/topo/topo/internal/rpc/privatepb"
@@ -114,7 +114,7 @@ type server struct {
 // it. Errors and log lines name settings by their fields, such as Config.Listen.
 func Run(ctx context.Context, cfg Config) error {
 	if cfg.KeepBlobs < 0 || cfg.FailoverAfter < 0 {
-		return errors.New("neither Config.KeepBlobs nor Config.FailoverAfter can be negative")
+		return advice.Errorf("neither %s nor %s can be negative", advice.KeepBlobs, advice.FailoverAfter)
 	}
 	d, err := daemon.Open(daemon.Config{
 		Role: pki.Nimbus, Name: "nimbus", Etcd: cfg.Etcd, EtcdPrefix: cfg.EtcdPrefix, Dir: cfg.Dir, Certs: cfg.Certs,

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/testkit/poll"
@@ -54,7 +55,7 @@ func TestNewWorkersGoOnlyToHostsThatAnswer(t *testing.T) {
 	join := func(id string, failures int64) (host *lossyHost, leave func()) {
 		host = new(lossyHost)
 		host.failures.Store(failures)
-		listener, server := must(endpoint.Listen("127.0.0.1:0", "", false)), grpc.NewServer()
+		listener, server := must(endpoint.Listen(advice.Listen, "127.0.0.1:0", "", false)), grpc.NewServer()
 		privatepb.RegisterSupervisorServer(server, host)
 		background(t, func(ctx context.Context) error { return endpoint.Serve(ctx, server, listener) })
 		leave = background(t, func(ctx context.Context) error {

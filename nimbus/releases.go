@@ -5,12 +5,12 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/leader"
 	"github.com/topo/topo/internal/cluster/release"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -36,7 +36,7 @@ func (s *server) GetRevision(ctx context.Context, req *topov1.RevisionsRequest) 
 		return nil, err
 	}
 	if err := snap.CheckReadable(t.GetName()); err != nil { // an upgrade must not start from a placeholder
-		return nil, status.Error(codes.FailedPrecondition, err.Error())
+		return nil, advice.Statusf(codes.FailedPrecondition, "%v", err)
 	}
 	return release.Of(t, snap.Histories[t.GetName()]).Current(), nil
 }

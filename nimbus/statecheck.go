@@ -12,6 +12,7 @@ import (
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/leader"
 	"github.com/topo/topo/internal/cluster/release"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
@@ -62,9 +63,12 @@ func (s *server) checkState(ctx context.Context, snap *etcdstate.Snapshot, next 
 	case resp.GetRefusal() == "":
 		return resp.GetDropped(), "", nil
 	case p.Rollback:
-		return nil, "", status.Errorf(codes.FailedPrecondition, "%s: %s\nA rollback takes each name for Forget as "+
-			"--forget NAME. For any other change, make it in that revision's code, and `topo upgrade` to it",
-			p.Name, resp.GetRefusal())
+		return nil, "", advice.Statusf(codes.FailedPrecondition, "%s: %s\n%s in that revision's code, and %s to it", p.Name,
+			resp.GetRefusal(), advice.Remedy{
+				CLI: "A rollback takes each name for Forget as --forget NAME. For any other change, make it",
+				Go:  "Client.Rollback cannot forget state. Make the change",
+			},
+			advice.Command("upgrade"))
 	default:
 		return nil, "", status.Errorf(codes.FailedPrecondition, "%s: %s", p.Name, resp.GetRefusal())
 	}

@@ -2,13 +2,13 @@ package supervisor
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"runtime"
 
 	"github.com/prometheus/procfs"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/advice"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -16,10 +16,12 @@ import (
 func capacity(cfg Config) (*topov1.Resources, error) {
 	const maxCores = 1 << 20
 	if !(cfg.Cores >= 0 && cfg.Cores <= maxCores) {
-		return nil, fmt.Errorf("Config.Cores %g is out of range: give up to %d cores, or 0 for the machine's", cfg.Cores, maxCores)
+		return nil, advice.Errorf("%s %g is out of range: give up to %d cores, or 0 for the machine's",
+			advice.Cores, cfg.Cores, maxCores)
 	}
 	if cfg.MemoryBytes > etcdstate.MaxAmount {
-		return nil, fmt.Errorf("Config.MemoryBytes of %d bytes is out of range: give up to 64 TiB, or 0 for the machine's", cfg.MemoryBytes)
+		return nil, advice.Errorf("%s of %d bytes is out of range: give up to 64 TiB, or 0 for the machine's",
+			advice.MemoryBytes, cfg.MemoryBytes)
 	}
 	return &topov1.Resources{
 		CpuMillis:   uint64(math.Round(1000 * cmp.Or(cfg.Cores, float64(runtime.NumCPU())))),

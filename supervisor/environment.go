@@ -16,6 +16,7 @@ import (
 	"github.com/topo/topo/internal/base/conceal"
 	"github.com/topo/topo/internal/base/name"
 	"github.com/topo/topo/internal/cluster/program"
+	"github.com/topo/topo/internal/rpc/advice"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -58,20 +59,20 @@ func newEnvironment(cfg Config, own []string, secrets *secrets, log *slog.Logger
 	e := &environment{own: own, pass: cfg.PassEnv, files: cfg.EnvFiles, dir: cfg.EnvDir, secrets: secrets, log: log}
 	for topology, patterns := range e.pass {
 		if slices.ContainsFunc(patterns, func(pattern string) bool { return !passPattern.MatchString(pattern) }) {
-			return nil, errors.New("Config.PassEnv takes the names of variables, such as DB_URL or AWS_*, and not their values")
+			return nil, advice.Errorf("%s takes the names of variables, such as DB_URL or AWS_*, and not their values", advice.PassEnv)
 		}
 		if err := name.Check("topology", topology); topology != "" && err != nil {
-			return nil, fmt.Errorf("Config.PassEnv: %w", err)
+			return nil, advice.Errorf("%s: %w", advice.PassEnv, err)
 		}
 		e.inherited(topology)
 		e.warnOfUnset(topology, patterns)
 	}
 	for topology, paths := range e.files {
 		if err := name.Check("topology", topology); topology != "" && err != nil {
-			return nil, fmt.Errorf("Config.EnvFiles: %w", err)
+			return nil, advice.Errorf("%s: %w", advice.EnvFiles, err)
 		}
 		if _, err := e.read(paths...); err != nil {
-			return nil, fmt.Errorf("Config.EnvFiles: %w", err)
+			return nil, advice.Errorf("%s: %w", advice.EnvFiles, err)
 		}
 	}
 	if e.dir == "" {
@@ -79,7 +80,7 @@ func newEnvironment(cfg Config, own []string, secrets *secrets, log *slog.Logger
 	}
 	entries, err := os.ReadDir(e.dir)
 	if err != nil {
-		return nil, fmt.Errorf("Config.EnvDir: %w; make it with `install -d -m 700 %s`", err, e.dir)
+		return nil, advice.Errorf("%s: %w; make it with `install -d -m 700 %s`", advice.EnvDir, err, e.dir)
 	}
 	for _, entry := range entries {
 		if strings.HasSuffix(entry.Name(), envSuffix) {
@@ -99,7 +100,7 @@ func (e *environment) warnOfMisnamed() {
 			continue
 		}
 		if _, warned := e.misnamed.LoadOrStore(file, true); !warned {
-			e.log.Warn("ignoring a file in Config.EnvDir that is not named TOPOLOGY.env", "file", filepath.Join(e.dir, file))
+			e.log.Warn("ignoring a file of variables that is not named TOPOLOGY.env", "file", filepath.Join(e.dir, file))
 		}
 	}
 }
@@ -232,9 +233,8 @@ func (s *supervisor) logWithheld() {
 	names := s.env.missingFrom(s.env.inherited(""))
 	names = slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, "TOPO_") })
 	if len(names) > 0 && s.cfg.Work == nil {
-		s.log.Info("workers do not inherit these variables: give a topology what it needs with "+
-			"Config.EnvDir, Config.EnvFiles or Config.PassEnv",
-			"names", strings.Join(names, " "))
+		s.log.Info("workers do not inherit these variables", "names", strings.Join(names, " "),
+			"advice", advice.Errorf("give a topology what it needs with %s, %s or %s", advice.EnvDir, advice.EnvFiles, advice.PassEnv))
 	}
 }
 
@@ -272,7 +272,8 @@ func (e *environment) warnOfUnset(topology string, patterns []string) {
 		if topology != "" {
 			pattern = topology + "=" + pattern
 		}
-		e.log.Warn("Config.PassEnv names a variable that the supervisor does not have: set it, or correct the name", "pass_env", pattern)
+		e.log.Warn("cannot pass on a variable that the supervisor does not have", "pass_env", pattern,
+			"advice", advice.Errorf("set it, or correct its name in %s", advice.PassEnv))
 	}
 }
 

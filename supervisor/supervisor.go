@@ -46,6 +46,7 @@ import (
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/program"
 	"github.com/topo/topo/internal/deadletter/admin"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
 	"github.com/topo/topo/internal/rpc/privatepb"
@@ -225,10 +226,10 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	if err := objects.CheckShared(cfg.Checkpoints); cfg.Checkpoints != "" && err != nil {
-		return fmt.Errorf("Config.Checkpoints: %w", err)
+		return advice.Errorf("%s: %w", advice.Checkpoints, err)
 	}
 	if cfg.KeepBlobs < 0 || cfg.KeepLogs < 0 {
-		return errors.New("Config.KeepBlobs and Config.KeepLogs cannot be negative")
+		return advice.Errorf("%s and %s cannot be negative", advice.KeepBlobs, advice.KeepLogs)
 	}
 	d, err := daemon.Open(daemon.Config{
 		Role: pki.Supervisor, Name: "a supervisor", Private: privateFolders(cfg), Etcd: cfg.Etcd, EtcdPrefix: cfg.EtcdPrefix,

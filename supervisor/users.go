@@ -19,6 +19,7 @@ import (
 	"syscall"
 
 	"github.com/topo/topo/internal/base/name"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
 	"github.com/topo/topo/internal/rpc/privatepb"
@@ -49,15 +50,16 @@ func (s *supervisor) findUsers() error {
 	switch {
 	case len(wanted) == 0:
 		if s.creds != nil && s.cfg.Work == nil {
-			s.log.Warn("workers run as this supervisor's user, and so can read its keys and each other's secrets: give Config.WorkerUsers")
+			s.log.Warn("workers run as this supervisor's user, and so can read its keys and each other's secrets",
+				"advice", advice.Errorf("give %s", advice.WorkerUsers))
 		}
 		return nil
 	case s.cfg.Work != nil:
 		return errors.New("workers that are goroutines cannot run as another user: leave out WorkerUsers or Work")
 	case wanted[""] == "":
-		return errors.New("Config.WorkerUsers: name a user without a topology too, or the others would run as root")
+		return advice.Errorf("%s: name a user without a topology too, or the others would run as root", advice.WorkerUsers)
 	case os.Geteuid() != 0:
-		return errors.New("Config.WorkerUsers: only root can start a process as another user, so run the supervisor as root")
+		return advice.Errorf("%s: only root can start a process as another user, so run the supervisor as root", advice.WorkerUsers)
 	}
 	for _, dir := range []string{s.dir, s.dataDir("")} {
 		if err := errors.Join(os.MkdirAll(dir, passable), os.Chmod(dir, passable)); err != nil && !disk.TakesNoWrites(err) {
@@ -74,7 +76,7 @@ func (s *supervisor) findUsers() error {
 			err = a.as(func() error { return s.checkAccess(a) })
 		}
 		if err != nil {
-			return fmt.Errorf("Config.WorkerUsers: %w", err)
+			return advice.Errorf("%s: %w", advice.WorkerUsers, err)
 		}
 		s.users[topology] = a
 	}
@@ -84,8 +86,8 @@ func (s *supervisor) findUsers() error {
 // checkAccess checks that a can reach the supervisor's folder but not its keys. The caller must be acting as a.
 func (s *supervisor) checkAccess(a *account) error {
 	if _, err := os.Stat(s.dir); err != nil {
-		return fmt.Errorf("%s cannot reach %s: let it through the folders above (chmod o+x), or choose another Config.Dir",
-			a.name, s.dir)
+		return advice.Errorf("%s cannot reach %s: let it through the folders above (chmod o+x), or choose another %s",
+			a.name, s.dir, advice.Dir)
 	}
 	if s.creds == nil {
 		return nil

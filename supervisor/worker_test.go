@@ -20,6 +20,7 @@ import (
 	"github.com/topo/topo/internal/cluster/depot"
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/program"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/storage/blob"
@@ -45,7 +46,7 @@ func offline(t *testing.T, cfg Config) *supervisor {
 func serveOffline(t *testing.T, s *supervisor) {
 	socket := newControlSocket(s.dir, "h", false)
 	var err error
-	s.listener, err = endpoint.Listen("127.0.0.1:0", "", false)
+	s.listener, err = endpoint.Listen(advice.Listen, "127.0.0.1:0", "", false)
 	if err := errors.Join(err, socket.listen()); err != nil {
 		t.Fatal(err)
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/topo/topo/internal/cluster/depot"
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/scheduler"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/nimbus"
 	"github.com/topo/topo/supervisor"
@@ -68,6 +69,14 @@ func (c *cli) logger(cmd *cobra.Command) *slog.Logger {
 		return slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
 	}
 	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options))
+}
+
+// nameFlagsInLog words a log line's errors for the command line.
+func nameFlagsInLog(_ []string, a slog.Attr) slog.Attr {
+	if err, ok := a.Value.Any().(error); ok {
+		return slog.Any(a.Key, advice.ForCLI(err))
+	}
+	return a
 }
 
 // ready prints the first line that a daemon writes to stdout, for which a script can wait. The address of the web page
@@ -189,7 +198,7 @@ func (c *cli) nimbusDaemon() *cobra.Command {
 				warnOfOpenEtcd(cfg.Logger, cfg.Etcd, cfg.Certs)
 				started()
 			}
-			return nameFlags(nimbus.Run(cmd.Context(), cfg))
+			return advice.ForCLI(nimbus.Run(cmd.Context(), cfg))
 		},
 	}
 	etcdFlags(cmd, &cfg.Etcd, &cfg.EtcdPrefix)
@@ -228,7 +237,7 @@ When it stops, its workers keep running. Started again on the same --dir, it ado
 				warnOfOpenEtcd(cfg.Logger, cfg.Etcd, cfg.Certs)
 				started()
 			}
-			return nameFlags(supervisor.Run(cmd.Context(), cfg))
+			return advice.ForCLI(supervisor.Run(cmd.Context(), cfg))
 		},
 	}
 	etcdFlags(cmd, &cfg.Etcd, &cfg.EtcdPrefix)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/topo/topo/cmd/topo/internal/devcluster"
 	"github.com/topo/topo/internal/observe/web"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/endpoint"
 )
 
@@ -46,7 +47,7 @@ When interrupted it drains its workers. Started again on the same --dir, it resu
 			if cfg.Listen != endpoint.DefaultNimbus && !cmd.Flags().Changed("web") { // it may be a second cluster
 				cfg.Web = "127.0.0.1:0"
 			}
-			return nameFlags(devcluster.Run(ctx, cfg))
+			return advice.ForCLI(devcluster.Run(ctx, cfg))
 		},
 	}
 	allowUserFlag(cmd, &cfg.AllowUsers)

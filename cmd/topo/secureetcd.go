@@ -8,6 +8,7 @@ import (
 
 	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/endpoint"
 )
 
@@ -30,14 +31,14 @@ It is safe to repeat, and to run while the cluster does.`,
 			}
 			withTLS, err := endpoint.Etcd(members, c.certs, true)
 			if err != nil {
-				return fmt.Errorf("%w; this needs the folder of a member of etcd, such as FOLDER/etcd-HOST", nameFlags(err))
+				return fmt.Errorf("%w; this needs the folder of a member of etcd, such as FOLDER/etcd-HOST", advice.ForCLI(err))
 			}
 			if withTLS == nil {
 				return errors.New("etcd knows its users by their certificates: write --etcd without http://")
 			}
 			store, err := etcdstate.Open(members, prefix, withTLS...)
 			if err != nil {
-				return nameFlags(err)
+				return advice.ForCLI(err)
 			}
 			defer store.Close()
 			if err := store.Restrict(cmd.Context()); err != nil {

@@ -13,8 +13,15 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/cluster/control"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// Test for these errors with errors.Is.
+var (
+	ErrNotFound    = control.ErrNotFound    // the cluster has no such topology
+	ErrUnreachable = control.ErrUnreachable // no nimbus can be reached
 )
 
 // Config says how to reach a cluster. The zero value reaches `topo dev` on this machine.
@@ -43,7 +50,7 @@ func Connect(cfg Config) (*Client, error) {
 	}
 	c, err := control.Dial(cmp.Or(strings.Join(cfg.Nimbus, ","), endpoint.DefaultNimbus), cfg.Certs, cfg.NimbusUsers...)
 	if err != nil {
-		return nil, reword(err, cfg.Certs)
+		return nil, advice.ForGo(err)
 	}
 	return &Client{c, cmp.Or(cfg.Timeout, 5*time.Minute)}, nil
 }
@@ -54,19 +61,19 @@ func (c *Client) Close() { c.control.Close() }
 // List returns every topology with its health, but without its counts.
 func (c *Client) List(ctx context.Context) ([]*topov1.TopologyStatus, error) {
 	list, err := c.control.List(ctx)
-	return list, reword(err)
+	return list, advice.ForGo(err)
 }
 
 // Status returns a topology's health, workers and current counts.
 func (c *Client) Status(ctx context.Context, name string) (*topov1.TopologyStatus, error) {
 	status, err := c.control.Status(ctx, name)
-	return status, reword(err)
+	return status, advice.ForGo(err)
 }
 
 // History returns the revisions of a topology that the cluster has kept, oldest first.
 func (c *Client) History(ctx context.Context, name string) ([]*topov1.Revision, error) {
 	history, err := c.control.History(ctx, name)
-	return history.GetRevisions(), reword(err)
+	return history.GetRevisions(), advice.ForGo(err)
 }
 
 // Activate lets a topology's spouts take input again.
@@ -88,13 +95,15 @@ func (c *Client) Rebalance(ctx context.Context, name string, workers uint32, tas
 // Savepoint copies a running topology's state, and returns the copy's URL for [Submission.Savepoint].
 func (c *Client) Savepoint(ctx context.Context, name string) (string, error) {
 	url, err := c.control.Savepoint(ctx, name, c.timeout)
-	return url, reword(err)
+	return url, advice.ForGo(err)
 }
 
 // Kill drains a topology and frees its name. The outcome says whether it drained within its own drain time-out.
 func (c *Client) Kill(ctx context.Context, name string) (*topov1.KillOutcome, error) {
 	outcome, err := c.control.Kill(ctx, &topov1.KillRequest{Name: name})
-	return outcome, reword(err)
+	return outcome, advice.ForGo(err)
 }
 
-func resultErr(result control.Result, err error) error { return reword(cmp.Or(err, result.Err())) }
+func resultErr(result control.Result, err error) error {
+	return advice.ForGo(cmp.Or(err, result.Err()))
+}

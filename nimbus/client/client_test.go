@@ -133,7 +133,7 @@ func TestATopologysLifeOverTLS(t *testing.T) {
 	t.Parallel()
 	certs, ctx := t.TempDir(), t.Context()
 	authority := must(pki.OpenAuthority(certs))
-	for _, holder := range must(pki.ParseHolders([]string{"admin=a", "nimbus=n", "supervisor=s"})) {
+	for _, holder := range must(pki.ParseHolders([]string{"admin=a", "reader=r", "nimbus=n", "supervisor=s"})) {
 		must(0, authority.Issue(holder, time.Now().AddDate(1, 0, 0)))
 	}
 	address, stop := startCluster(certs)
@@ -146,6 +146,8 @@ func TestATopologysLifeOverTLS(t *testing.T) {
 	must(c.Submit(ctx, client.Submission{Program: embedded("one"), Name: "shop"}))
 	_, err = c.Submit(ctx, client.Submission{Program: embedded("one"), Name: "shop"})
 	wantError(t, err, "end it with Client.Kill, or choose another Submission.Name")
+	_, err = connect(t, client.Config{Nimbus: []string{address}, Certs: filepath.Join(certs, "reader-r")}).Kill(ctx, "shop")
+	wantError(t, err, "so give Config.Certs a folder")
 	_, err = c.Rollback(ctx, "shop", 9, nil)
 	wantError(t, err, "Client.History shows")
 	_, err = c.Status(ctx, "orders--from")

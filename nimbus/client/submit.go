@@ -8,6 +8,7 @@ import (
 	"github.com/topo/topo/internal/cli/bundle"
 	"github.com/topo/topo/internal/cluster/control"
 	"github.com/topo/topo/internal/cluster/release"
+	"github.com/topo/topo/internal/rpc/advice"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -31,8 +32,6 @@ type Program struct {
 	Args []string
 }
 
-func (p Program) paths() []string { return append([]string{p.Path}, p.Files...) }
-
 // Submission is a program and how to run it.
 type Submission struct {
 	Program
@@ -51,13 +50,13 @@ type Submission struct {
 func (c *Client) Submit(ctx context.Context, s Submission) (*topov1.TopologyStatus, error) {
 	b, err := c.bundle(ctx, s.Program, nil)
 	if err != nil {
-		return nil, reword(err, s.paths()...)
+		return nil, advice.ForGo(err)
 	}
 	defer b.Close()
 	result, err := c.control.Submit(ctx, &topov1.SubmitRequest{
 		Graph: b.Graph, Program: b.Program, Name: s.Name, Workers: s.Workers, Savepoint: s.Savepoint, ForgetHosts: s.ForgetHosts,
 	}, control.Upload{Blobs: b.Blobs}, c.timeout)
-	return result.Status, reword(err, s.Savepoint)
+	return result.Status, advice.ForGo(err)
 }
 
 // Upgrade puts a new revision of a running topology on trial, and returns the revision once it is accepted. If the trial
@@ -69,18 +68,18 @@ func (c *Client) Submit(ctx context.Context, s Submission) (*topov1.TopologyStat
 func (c *Client) Upgrade(ctx context.Context, name string, p Program, terms *topov1.TrialTerms) (*topov1.Revision, error) {
 	before, current, err := c.control.UpgradeBase(ctx, name)
 	if err != nil {
-		return nil, reword(err)
+		return nil, advice.ForGo(err)
 	}
 	b, err := c.bundle(ctx, p, &bundle.Base{Program: current.GetProgram(), Fetch: c.control.Download})
 	if err != nil {
-		return nil, reword(err, p.paths()...)
+		return nil, advice.ForGo(err)
 	}
 	defer b.Close()
 	resp, err := c.control.Upgrade(ctx, &topov1.UpgradeRequest{
 		Name: name, Graph: b.Graph, Program: b.Program, Terms: terms, Deployment: before.GetDeployment(), Replaces: current.GetNumber(),
 	}, control.Upload{Blobs: b.Blobs})
 	if err != nil {
-		return nil, reword(err)
+		return nil, advice.ForGo(err)
 	}
 	return c.awaitTrial(ctx, name, before, resp)
 }
@@ -92,18 +91,18 @@ func (c *Client) Upgrade(ctx context.Context, name string, p Program, terms *top
 func (c *Client) Rollback(ctx context.Context, name string, revision uint64, terms *topov1.TrialTerms) (*topov1.Revision, error) {
 	before, err := c.control.History(ctx, name)
 	if err != nil {
-		return nil, reword(err)
+		return nil, advice.ForGo(err)
 	}
 	resp, err := c.control.Rollback(ctx, name, before, revision, terms)
 	if err != nil {
-		return nil, reword(err)
+		return nil, advice.ForGo(err)
 	}
 	return c.awaitTrial(ctx, name, before, resp)
 }
 
 func (c *Client) awaitTrial(ctx context.Context, name string, before release.History, resp *topov1.UpgradeResponse) (*topov1.Revision, error) {
 	end, err := c.control.AwaitTrial(ctx, control.Trial{Name: name, Before: before, Response: resp, Timeout: c.timeout, Progress: func(string) {}})
-	return end.Revision, reword(cmp.Or(err, end.Failure))
+	return end.Revision, advice.ForGo(cmp.Or(err, end.Failure))
 }
 
 // bundle builds p. In an upgrade, base is the program that p changes.

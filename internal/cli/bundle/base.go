@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/topo/topo/internal/cluster/program"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/storage/blob"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -31,7 +32,7 @@ func (b *Bundle) inherit(ctx context.Context, spec Spec) (err error) {
 	case base.GetBinary() == "":
 		return errors.New("it runs inside its supervisors' own program: upgrade that, or use the Releases API")
 	case spec.Target == "" && spec.Tags != "":
-		return errors.New("--tags is for a package, and none is named: name it, or leave --tags out")
+		return advice.Errorf("%s is for a package, and none is named: name it, or leave %s out", advice.Tags, advice.Tags)
 	case spec.Target == "" && base.GetPlatform() != program.Platform:
 		return fmt.Errorf("its binary is for %s, and has to be run here, on %s, to give its graph: "+
 			"upgrade it from such a machine", base.GetPlatform(), program.Platform)
@@ -112,8 +113,8 @@ func checkNotMisplaced(old, kept, given []*topov1.File) error {
 	for _, f := range given {
 		for _, k := range kept {
 			if path.Base(f.GetPath()) == path.Base(k.GetPath()) && !hasPath(old, f.GetPath()) {
-				return fmt.Errorf("--file would add %s beside %s, and not replace it: give it by that path, "+
-					"or, if you do mean a new file, give the topology's arguments after --", f.GetPath(), k.GetPath())
+				return advice.Errorf("%s would add %s beside %s, and not replace it: give it by that path, or, if you do "+
+					"mean a new file, give the topology's arguments after --", advice.Files, f.GetPath(), k.GetPath())
 			}
 		}
 	}

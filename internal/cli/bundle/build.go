@@ -18,6 +18,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topo/topo/internal/cluster/program"
+	"github.com/topo/topo/internal/rpc/advice"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -26,7 +27,7 @@ func build(ctx context.Context, target, tags, out string) (string, error) {
 	info, err := os.Stat(target)
 	if err == nil && !info.IsDir() && !strings.HasSuffix(target, ".go") {
 		if tags != "" {
-			return "", fmt.Errorf("--tags is for a package, and %s is already built: leave it out", target)
+			return "", advice.Errorf("%s is for a package, and %s is already built: leave it out", advice.Tags, target)
 		}
 		return target, nil
 	}
@@ -109,12 +110,12 @@ func (b *Bundle) describe(ctx context.Context, timeout time.Duration) (*topov1.G
 	kill() // also end any child processes
 
 	failure := func(format string, args ...any) error {
-		message := fmt.Sprintf(format, args...)
+		err := advice.Errorf(format, args...)
 		printed := io.NewSectionReader(out, 0, math.MaxInt64)
 		if output := program.LastOutput(printed, func(line string) string { return line }); output != "" {
-			return fmt.Errorf("%s; it printed:\n%s", message, output)
+			return fmt.Errorf("%w; it printed:\n%s", err, output)
 		}
-		return errors.New(message)
+		return err
 	}
 	const fix = "its main function must reach topology.Main with these arguments"
 	switch {
@@ -123,7 +124,8 @@ func (b *Bundle) describe(ctx context.Context, timeout time.Duration) (*topov1.G
 	case !inTime:
 		return nil, failure("gave no graph within %v: %s, and connect to nothing before", timeout, fix)
 	case err != nil:
-		return nil, failure("failed to build its graph (%v), in a folder that holds only the --file files", err)
+		return nil, failure("failed to build its graph (%v), in a folder that holds only %s", err,
+			advice.Remedy{CLI: "the --file files", Go: "Program.Files"})
 	}
 	data, err := os.ReadFile(graphPath)
 	graph := &topov1.Graph{}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/cluster/program"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/storage/blob"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -46,7 +47,7 @@ type Bundle struct {
 // Make builds and describes a bundle, which the caller must Close.
 func Make(ctx context.Context, spec Spec) (*Bundle, error) {
 	if err := program.CheckEnv(spec.Env); err != nil {
-		return nil, fmt.Errorf("--env: %w", err)
+		return nil, advice.Errorf("%s: %w", advice.Env, err)
 	}
 	dir, err := os.MkdirTemp("", "topo-submit-")
 	if err != nil {
@@ -75,7 +76,7 @@ func (b *Bundle) fill(ctx context.Context, spec Spec) (err error) {
 	}
 	for _, path := range spec.Files {
 		if err := b.addFile(path); err != nil {
-			return fmt.Errorf("--file %s: %w", path, err)
+			return advice.Errorf("%s %s: %w", advice.Files, path, err)
 		}
 	}
 
@@ -146,7 +147,8 @@ func (b *Bundle) store(path string) (digest string, executable bool, err error) 
 	case err != nil:
 		return "", false, err
 	case info.IsDir():
-		return "", false, errors.New("it is a folder: name each file in it with a --file of its own")
+		return "", false, advice.Errorf("it is a folder: name each file in it %s",
+			advice.Remedy{CLI: "with a --file of its own", Go: "in Program.Files"})
 	case !info.Mode().IsRegular():
 		return "", false, errors.New("it is not a regular file: save its content to one")
 	case info.Size() > blob.MaxSize:

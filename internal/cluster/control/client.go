@@ -20,6 +20,7 @@ import (
 	"github.com/topo/topo/internal/cluster/outcome"
 	"github.com/topo/topo/internal/deadletter/admin"
 	"github.com/topo/topo/internal/observe/view"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -30,8 +31,7 @@ const callTimeout = time.Minute
 
 // Client talks to a cluster through whichever of its nimbuses can serve each call.
 type Client struct {
-	addr     string           // the list of addresses that Dial was given
-	creds    *pki.Credentials // nil without TLS
+	addr     string // the list of addresses that Dial was given
 	conn     *router
 	api      topov1.NimbusClient
 	releases topov1.ReleasesClient
@@ -43,7 +43,7 @@ type Client struct {
 func Dial(addr, certs string, owners ...string) (*Client, error) {
 	creds, err := pki.Load(certs, "")
 	if err != nil {
-		return nil, fmt.Errorf("--certs: %w", err)
+		return nil, advice.Errorf("%s: %w", advice.ClientCerts, err)
 	}
 	trust, err := endpoint.ClientTrust(creds, owners)
 	if err != nil {
@@ -51,10 +51,10 @@ func Dial(addr, certs string, owners ...string) (*Client, error) {
 	}
 	conn, err := newRouter(addr, trust)
 	if err != nil {
-		return nil, fmt.Errorf("--nimbus: %w", err)
+		return nil, advice.Errorf("%s: %w", advice.Nimbus, err)
 	}
 	return &Client{
-		addr: addr, creds: creds, conn: conn, api: topov1.NewNimbusClient(conn), releases: topov1.NewReleasesClient(conn),
+		addr: addr, conn: conn, api: topov1.NewNimbusClient(conn), releases: topov1.NewReleasesClient(conn),
 	}, nil
 }
 
@@ -160,7 +160,8 @@ func (c *Client) command(ctx context.Context, name string, timeout time.Duration
 	case err != nil && refused(err):
 		return Result{}, c.explain(err)
 	case err != nil:
-		return Result{}, fmt.Errorf("%w\nAn order that was stored still holds, as `topo status %s` shows", c.explain(err), name)
+		return Result{}, advice.Errorf("%w\nAn order that was stored still holds, as %s shows",
+			c.explain(err), advice.Command("status", name))
 	case reply.GetOutcome() == nil:
 		st, err := c.Status(ctx, name)
 		summary := "the request is stored, and this nimbus, of an earlier release, does not say what becomes of it: see `topo status`"
@@ -200,25 +201,29 @@ func problemLines(st *topov1.TopologyStatus) (lines string) {
 	return lines
 }
 
+// Each of these matches, with errors.Is, every error of the type that has its name.
+var (
+	ErrNotFound    = errors.New("the cluster has no such topology")
+	ErrUnreachable = errors.New("no nimbus can be reached")
+)
+
 // NotFoundError says that the cluster does not know a topology.
-type NotFoundError string
+type NotFoundError struct{ error }
 
-// Error returns nimbus's message.
-func (e NotFoundError) Error() string { return string(e) }
+func (e NotFoundError) Unwrap() []error { return []error{e.error, ErrNotFound} }
 
-// UnreachableError says that nothing answers at nimbus's address.
-type UnreachableError string
+// UnreachableError says that nothing answers at nimbus's address. It has the addresses that were tried, and advice.
+type UnreachableError struct{ error }
 
-// Error returns the addresses that were tried, and advice.
-func (e UnreachableError) Error() string { return string(e) }
+func (e UnreachableError) Unwrap() []error { return []error{e.error, ErrUnreachable} }
 
 func isNotFound(err error) bool { return errors.As(err, new(NotFoundError)) }
 
-func (c *Client) explain(err error) error { return explain(err, c.addr, c.creds) }
+func (c *Client) explain(err error) error { return explain(err, c.addr, c.conn.trust) }
 
 // explain turns the gRPC status of a call to the nimbus at addr into an error for a user. It returns other errors
 // unchanged.
-func explain(err error, addr string, creds *pki.Credentials) error {
+func explain(err error, addr string, trust *endpoint.Trust) error {
 	s, isStatus := status.FromError(err)
 	if !isStatus {
 		return err
@@ -229,19 +234,19 @@ func explain(err error, addr string, creds *pki.Credentials) error {
 	case codes.Canceled:
 		return context.Canceled
 	case codes.Unavailable:
-		if cause := endpoint.Mistrust(err, creds); cause != "" {
-			return fmt.Errorf("cannot talk to nimbus at %s: %s", addr, cause)
+		if cause := endpoint.Mistrust(err, trust); cause != nil {
+			return fmt.Errorf("cannot talk to nimbus at %s: %w", addr, cause)
 		}
-		return UnreachableError(fmt.Sprintf("cannot reach nimbus at %s: start it with `topo dev` or `topo nimbus`, "+
-			"or give its address with --nimbus or TOPO_NIMBUS (%s)", addr, s.Message()))
+		return UnreachableError{advice.Errorf("cannot reach nimbus at %s: start it with `topo dev` or `topo nimbus`, or "+
+			"give its address with %s (%s)", addr, advice.Remedy{CLI: "--nimbus or TOPO_NIMBUS", Go: "Config.Nimbus"}, s.Message())}
 	case codes.Unimplemented:
-		return fmt.Errorf("%s is not a nimbus, or is one of another version: check --nimbus (%s)", addr, s.Message())
+		return advice.Errorf("%s is not a nimbus, or is one of another version: check %s (%s)", addr, advice.Nimbus, s.Message())
 	case codes.NotFound:
-		return NotFoundError(s.Message())
+		return NotFoundError{advice.FromStatus(s)}
 	case codes.DeadlineExceeded:
 		return fmt.Errorf("nimbus at %s did not answer in time: check its log", addr)
 	default:
-		return errors.New(s.Message())
+		return advice.FromStatus(s)
 	}
 }
 
@@ -251,7 +256,8 @@ func (c *Client) Savepoint(ctx context.Context, name string, timeout time.Durati
 	defer cancel()
 	resp, err := c.api.Savepoint(call, &topov1.SavepointRequest{Name: name})
 	if status.Code(err) == codes.DeadlineExceeded {
-		return "", fmt.Errorf("%s has taken no savepoint within the --timeout of %v%s", name, timeout, c.ProblemLines(ctx, name))
+		return "", advice.Errorf("%s has taken no savepoint within the %s %v%s",
+			name, advice.Remedy{CLI: "--timeout of", Go: "Config.Timeout of"}, timeout, c.ProblemLines(ctx, name))
 	}
 	return resp.GetUrl(), c.explain(err)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/topo/topo/internal/cluster/depot"
 	"github.com/topo/topo/internal/cluster/release"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/storage/blob"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -59,7 +60,7 @@ func (c *Client) Upgrade(ctx context.Context, req *topov1.UpgradeRequest, u Uplo
 	})
 	switch {
 	case inDoubt:
-		return nil, fmt.Errorf("%w\n`topo history %s` shows whether the upgrade has begun", err, req.GetName())
+		return nil, advice.Errorf("%w\n%s shows whether the upgrade has begun", err, advice.Command("history", req.GetName()))
 	case err != nil:
 		return nil, fmt.Errorf("%w\nNothing was changed", err)
 	}
@@ -83,7 +84,7 @@ func (c *Client) Rollback(ctx context.Context, name string, h release.History, t
 		RequestId: newID(), Deployment: h.GetDeployment(), Newest: h.Newest().GetNumber(), Current: h.Current().GetNumber(),
 	})
 	if err != nil && !refused(err) {
-		return nil, fmt.Errorf("%w\n`topo history %s` shows whether the rollback has begun", c.explain(err), name)
+		return nil, advice.Errorf("%w\n%s shows whether the rollback has begun", c.explain(err), advice.Command("history", name))
 	}
 	return resp, c.explain(err)
 }

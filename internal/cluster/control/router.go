@@ -18,6 +18,7 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
 	"github.com/topo/topo/internal/rpc/privatepb"
@@ -143,8 +144,8 @@ func (r *router) route(ctx context.Context, l level, repeatable bool, call func(
 			return err
 		}
 		if !repeatable || attempt == maxAttempts {
-			return fmt.Errorf("nimbus could not finish the call, which may or may not have taken effect: %s",
-				status.Convert(err).Message())
+			return fmt.Errorf("nimbus could not finish the call, which may or may not have taken effect: %w",
+				advice.FromStatus(status.Convert(err)))
 		}
 		if !wait.Sleep(ctx, retryPause) {
 			return ctx.Err()
@@ -263,27 +264,28 @@ func (r *router) learn(a answer) error {
 
 // failure explains why no nimbus was suitable, from the latest answer of each.
 func (r *router) failure(latest map[string]error) error {
-	var lines []string
+	var causes []error
 	unreachable := true
 	for _, addr := range slices.Compact(slices.Sorted(slices.Values(r.known))) {
 		err, answered := latest[addr]
 		switch {
 		case !answered:
-			err = explain(status.Error(codes.DeadlineExceeded, ""), addr, r.trust.Credentials())
+			err = explain(status.Error(codes.DeadlineExceeded, ""), addr, r.trust)
 		case err == nil:
 			err = fmt.Errorf("the nimbus at %s is on standby, and no leader has answered", addr)
 		default:
-			err = explain(err, addr, r.trust.Credentials())
+			err = explain(err, addr, r.trust)
 		}
-		if !slices.Contains(lines, err.Error()) { // every nimbus gives the same refusal
-			lines = append(lines, err.Error())
+		if !slices.ContainsFunc(causes, func(e error) bool { return e.Error() == err.Error() }) { // every nimbus gives the same refusal
+			causes = append(causes, err)
 		}
 		unreachable = unreachable && errors.As(err, new(UnreachableError))
 	}
+	err := advice.Errorf("%v", errors.Join(causes...)) // it does not wrap them, since only some may be unreachable
 	if unreachable {
-		return UnreachableError(strings.Join(lines, "\n"))
+		return UnreachableError{err}
 	}
-	return errors.New(strings.Join(lines, "\n"))
+	return err
 }
 
 // successorCheck is how often a call in flight polls for a new leader, and how long each nimbus has to answer.

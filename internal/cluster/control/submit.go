@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topo/topo/internal/cluster/outcome"
+	"github.com/topo/topo/internal/rpc/advice"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -37,7 +38,7 @@ func (c *Client) Submit(ctx context.Context, req *topov1.SubmitRequest, u Upload
 		return resp.GetMissing(), err
 	})
 	if inDoubt {
-		return Result{}, fmt.Errorf("%w\n`topo list` shows whether %s was submitted", err, name)
+		return Result{}, advice.Errorf("%w\n%s shows whether %s was submitted", err, advice.Command("list"), name)
 	}
 	if err != nil {
 		return Result{}, fmt.Errorf("%w\nNothing was submitted", err)
@@ -62,8 +63,8 @@ func (c *Client) Submit(ctx context.Context, req *topov1.SubmitRequest, u Upload
 	case errors.Is(err, errKilled), isNotFound(err): // a quick kill can finish between two polls
 		return Result{}, fmt.Errorf("%s %w", name, errKilled)
 	case err != nil:
-		return Result{}, fmt.Errorf("%s is not running yet: %w%s\nIt stays submitted and keeps trying: "+
-			"follow it with `topo status %[1]s`, or end it with `topo kill %[1]s`", name, err, problemLines(st))
+		return Result{}, advice.Errorf("%s is not running yet: %w%s\nIt stays submitted and keeps trying: follow it with "+
+			"%s, or end it with %s", name, err, problemLines(st), advice.Command("status", name), advice.Command("kill", name))
 	case failed != nil:
 		return Result{}, c.undo(ctx, st, failed)
 	}
@@ -91,7 +92,7 @@ func (c *Client) undo(ctx context.Context, st *topov1.TopologyStatus, w *topov1.
 		Name: st.GetName(), Deployment: st.GetDeployment(), Timeout: durationpb.New(undoTimeout),
 	})
 	if err != nil {
-		return fmt.Errorf("%s\nIt could not be removed (%w): end it with `topo kill %s`", &b, err, st.GetName())
+		return advice.Errorf("%s\nIt could not be removed (%w): end it with %s", &b, err, advice.Command("kill", st.GetName()))
 	}
 	return fmt.Errorf("%s\nIt has been removed, and its name is free", &b)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/topo/topo/internal/cluster/outcome"
 	"github.com/topo/topo/internal/cluster/release"
 	"github.com/topo/topo/internal/observe/view"
+	"github.com/topo/topo/internal/rpc/advice"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -94,7 +95,7 @@ func (c *Client) AwaitTrial(ctx context.Context, t Trial) (_ TrialResult, err er
 	drains := outcome.IncompleteDrains(result.Status, t.caused)
 	result.Notes = append(result.Notes, drains...)
 	if result.Failure != nil && len(drains) > 0 {
-		result.Failure = errors.New(strings.TrimRight(result.Failure.Error(), "\n") + "\n" + view.Notes(drains))
+		result.Failure = fmt.Errorf("%w%s%s", result.Failure, lineEnd(result.Failure), view.Notes(drains))
 	}
 	return result, nil
 }
@@ -108,7 +109,7 @@ func (c *Client) awaitUndo(ctx context.Context, t Trial, h release.History, r *t
 	}
 	back := h.Current().GetNumber()
 	if back == r.GetNumber() {
-		return fmt.Errorf("%s\nIt still runs: see `topo history %s`", why, t.Name)
+		return advice.Errorf("%s\nIt still runs: see %s", why, advice.Command("history", t.Name))
 	}
 	t.Progress(fmt.Sprintf("going back to revision %d", back))
 	// A time-out that was too short for the new revision would be too short for the old one as well.
@@ -128,8 +129,16 @@ func (c *Client) withReplayHint(ctx context.Context, failure error, name string,
 	if tally.GetStored() == 0 {
 		return failure
 	}
-	return fmt.Errorf("%s\nDead letters since revision %d was submitted: %d. Replay them with `topo dead-letters %s replay --from %s`",
-		strings.TrimRight(failure.Error(), "\n"), r.GetNumber(), tally.GetStored(), name, r.GetCreated().AsTime().Format(time.RFC3339Nano))
+	return fmt.Errorf("%w%sDead letters since revision %d was submitted: %d. Replay them with `topo dead-letters %s replay --from %s`",
+		failure, lineEnd(failure), r.GetNumber(), tally.GetStored(), name, r.GetCreated().AsTime().Format(time.RFC3339Nano))
+}
+
+// lineEnd returns the line break that must follow err's text before another line, if the text lacks one.
+func lineEnd(err error) string {
+	if strings.HasSuffix(err.Error(), "\n") {
+		return ""
+	}
+	return "\n"
 }
 
 // caused reports whether an incomplete drain belongs to this trial. The epoch is not enough to decide, because the
@@ -170,8 +179,8 @@ func (c *Client) follow(ctx context.Context, name, deployment string, revision u
 			err = ctx.Err()
 		}
 		if err != nil {
-			return h, fmt.Errorf("%w\nRevision %d stays on trial, and the cluster will accept or undo it: "+
-				"`topo history %s` shows which, and `topo rollback %[3]s` calls it off", err, revision, name)
+			return h, advice.Errorf("%w\nRevision %d stays on trial, and the cluster will accept or undo it: %s shows "+
+				"which, and %s calls it off", err, revision, advice.Command("history", name), advice.Command("rollback", name))
 		}
 	}
 }
@@ -189,7 +198,8 @@ func (c *Client) awaitRevision(ctx context.Context, name string, revision uint64
 			return false, errors.New("it is being killed")
 		}
 		if st.GetRevision() != revision {
-			return false, fmt.Errorf("it is to run revision %d instead: `topo history %s` says why", st.GetRevision(), name)
+			return false, advice.Errorf("it is to run revision %d instead: %s says why",
+				st.GetRevision(), advice.Command("history", name))
 		}
 		a := st.GetAssignment()
 		return a.GetBlueprint().GetRevision() == revision && a.GetRetire() == nil &&

@@ -5,7 +5,6 @@
 package daemon
 
 import (
-	"fmt"
 	"path/filepath"
 
 	"google.golang.org/grpc"
@@ -13,6 +12,7 @@ import (
 	"github.com/topo/topo/internal/cluster/depot"
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/home"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
 )
@@ -46,7 +46,7 @@ type Daemon struct {
 func Open(cfg Config) (_ *Daemon, err error) {
 	creds, err := pki.Load(cfg.Certs, cfg.Role)
 	if err != nil {
-		return nil, fmt.Errorf("Config.Certs: %w", err)
+		return nil, advice.Errorf("%s: %w", advice.Certs, err)
 	}
 	etcdOptions, err := endpoint.Etcd(cfg.Etcd, cfg.Certs, cfg.Insecure)
 	if err != nil {
@@ -67,7 +67,7 @@ func Open(cfg Config) (_ *Daemon, err error) {
 	if err := d.MakePrivate(append(cfg.Private, "blobs")...); err != nil {
 		return nil, err
 	}
-	if d.Listener, err = endpoint.Listen(cfg.Listen, cfg.Advertise, cfg.Insecure || creds != nil); err != nil {
+	if d.Listener, err = endpoint.Listen(advice.Listen, cfg.Listen, cfg.Advertise, cfg.Insecure || creds != nil); err != nil {
 		return nil, err
 	}
 	if d.ID, err = d.Home.ID(); err != nil {

@@ -9,7 +9,6 @@ package daemon
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -20,6 +19,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
 )
@@ -54,7 +54,7 @@ func ServeHealth(ctx context.Context, cfg Health) error {
 	if cfg.Listen != "" {
 		listener, err := listen(ctx, cfg)
 		if err != nil {
-			return fmt.Errorf("Config.Health: %w", err)
+			return advice.Errorf("%s: %w", advice.Health, err)
 		}
 		cfg.Log.Info("answering probes", "address", listener.Addr().String())
 		server := &http.Server{
@@ -68,7 +68,7 @@ func ServeHealth(ctx context.Context, cfg Health) error {
 		select {
 		case <-time.After(warnEvery):
 		case err := <-failed:
-			return fmt.Errorf("Config.Health: %w", err)
+			return advice.Errorf("%s: %w", advice.Health, err)
 		case <-ctx.Done():
 			return nil
 		}
@@ -81,8 +81,8 @@ func listen(ctx context.Context, cfg Health) (net.Listener, error) {
 		return nil, fmt.Errorf("write %q as HOST:PORT, such as 127.0.0.1:7629", cfg.Listen)
 	}
 	if !cfg.AllowRemote && !endpoint.IsLoopback(host) {
-		return nil, errors.New("probes have no TLS, so any address but loopback needs Config.Insecure, " +
-			"which takes nothing away from Config.Certs")
+		return nil, advice.Errorf("probes have no TLS, so any address but loopback needs %s, which takes nothing away from %s",
+			advice.Insecure, advice.Certs)
 	}
 	return new(net.ListenConfig).Listen(ctx, "tcp", cfg.Listen)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -15,6 +14,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/topo/topo/internal/rpc/advice"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -256,6 +256,6 @@ func (m *Mirror) WatchForDuplicate(ctx context.Context, id, address string, watc
 	if duplicate == "" {
 		return nil
 	}
-	return fmt.Errorf("the process at %s has taken over the id %s, so one of the two folders is a copy of the other: "+
-		"start the copy again with an empty Config.Dir", duplicate, id)
+	return advice.Errorf("the process at %s has taken over the id %s, so one of the two folders is a copy of the other: "+
+		"start the copy again with an empty %s", duplicate, id, advice.Dir)
 }

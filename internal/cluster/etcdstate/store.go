@@ -22,6 +22,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topo/topo/internal/encoding/stored"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
@@ -51,12 +52,12 @@ type Store struct {
 // Open returns a store without waiting for etcd to answer. The options are for TLS.
 func Open(endpoints []string, prefix string, options ...grpc.DialOption) (*Store, error) {
 	if len(endpoints) == 0 {
-		return nil, errors.New("no etcd is named: give its address with Config.Etcd")
+		return nil, advice.Errorf("no etcd is named: give its address with %s", advice.Etcd)
 	}
 	for _, member := range endpoints {
 		addr := strings.TrimPrefix(strings.TrimPrefix(member, "http://"), "https://")
 		if !strings.Contains(addr, ":") { // a socket's address has a colon too, after its scheme
-			return nil, fmt.Errorf("Config.Etcd: %q has no port: write it as HOST:PORT, such as 127.0.0.1:2379", member)
+			return nil, advice.Errorf("%s: %q has no port: write it as HOST:PORT, such as 127.0.0.1:2379", advice.Etcd, member)
 		}
 	}
 	reconnect := backoff.DefaultConfig

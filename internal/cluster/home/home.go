@@ -17,6 +17,7 @@ import (
 
 	"github.com/topo/topo/internal/base/durable"
 	"github.com/topo/topo/internal/base/name"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/storage/disk"
 )
 
@@ -31,7 +32,7 @@ type Home struct {
 // caller in errors.
 func Claim(role, dir string) (*Home, error) {
 	if dir == "" {
-		return nil, fmt.Errorf("%s needs a folder of its own: name one with Config.Dir", role)
+		return nil, advice.Errorf("%s needs a folder of its own: name one with %s", role, advice.Dir)
 	}
 	dir, err := filepath.Abs(dir)
 	if err != nil {
@@ -48,8 +49,8 @@ func Claim(role, dir string) (*Home, error) {
 	case err != nil:
 		return nil, fmt.Errorf("lock the folder of %s: %w", role, err)
 	case !locked:
-		return nil, fmt.Errorf("%s cannot use the folder %s, which is already in use: "+
-			"stop the process that has it, or choose another Config.Dir", role, dir)
+		return nil, advice.Errorf("%s cannot use the folder %s, which is already in use: stop the process that has it, or "+
+			"choose another %s", role, dir, advice.Dir)
 	}
 	return &Home{Dir: dir, lock: lock}, nil
 }

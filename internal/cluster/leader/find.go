@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
@@ -18,7 +19,7 @@ func Find(snap *etcdstate.Snapshot, name string) (*privatepb.Topology, error) {
 	if t := snap.Topologies[name]; t != nil {
 		return t, nil
 	}
-	return nil, status.Errorf(codes.NotFound, "there is no topology %.80q: `topo list` shows the topologies", name)
+	return nil, advice.Statusf(codes.NotFound, "there is no topology %.80q: %s shows the topologies", name, advice.Command("list"))
 }
 
 // FindToChange is like Find, for a command that changes a running topology. It refuses a topology that is being killed

@@ -17,6 +17,7 @@ import (
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/program"
 	"github.com/topo/topo/internal/cluster/scheduler"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -31,11 +32,11 @@ const maxTopologyBytes = 256 << 10
 func Submit(snap *etcdstate.Snapshot, t *privatepb.Topology, forgetHosts bool) (*etcdstate.Change, *topov1.Assignment, error) {
 	switch old := snap.Topologies[t.GetName()]; {
 	case old.GetKill() != nil:
-		return nil, nil, status.Errorf(codes.AlreadyExists,
-			"the topology %s is still draining: `topo kill %[1]s` waits until its name is free", t.GetName())
+		return nil, nil, advice.Statusf(codes.AlreadyExists, "the topology %s is still draining: %s waits until its name is free",
+			t.GetName(), advice.Command("kill", t.GetName()))
 	case old != nil:
-		return nil, nil, status.Errorf(codes.AlreadyExists,
-			"the topology %s already exists: end it with `topo kill %[1]s`, or choose another --name", t.GetName())
+		return nil, nil, advice.Statusf(codes.AlreadyExists, "the topology %s already exists: end it with %s, or choose another %s",
+			t.GetName(), advice.Command("kill", t.GetName()), advice.Remedy{CLI: "--name", Go: "Submission.Name"})
 	}
 	t = proto.CloneOf(t)
 	change := &etcdstate.Change{Name: t.GetName(), Reason: "submitted", Topology: t}
@@ -46,7 +47,7 @@ func Submit(snap *etcdstate.Snapshot, t *privatepb.Topology, forgetHosts bool) (
 	}
 	plan, err := placeCapped(snap, t, pins)
 	if err != nil {
-		return nil, nil, status.Errorf(codes.FailedPrecondition, "%s cannot be placed: %v", t.GetName(), err)
+		return nil, nil, advice.Statusf(codes.FailedPrecondition, "%s cannot be placed: %v", t.GetName(), err)
 	}
 	return change, plan, nil
 }
@@ -76,8 +77,8 @@ func CheckTopology(t *privatepb.Topology) error {
 		return fmt.Errorf("%d workers are too many: the limit is %d", t.GetWorkers(), etcdstate.MaxWorkers)
 	}
 	if size := proto.Size(t); size > maxTopologyBytes {
-		return fmt.Errorf("the graph, arguments and variables take %d bytes and the limit is 256 KiB: "+
-			"pass large settings as a --file", size)
+		return advice.Errorf("the graph, arguments and variables take %d bytes and the limit is 256 KiB: pass large settings as %s",
+			size, advice.InAFile)
 	}
 	return nil
 }
@@ -110,7 +111,7 @@ func Rebalance(snap *etcdstate.Snapshot, req *topov1.RebalanceRequest) (Rebalanc
 	}
 	r := Rebalancing{Asked: t.GetWorkers(), Change: &etcdstate.Change{Name: t.GetName(), Reason: "asked to rebalance", Topology: t}}
 	if r.Plan, err = placeCapped(snap, t, snap.Pins[t.GetName()]); err != nil {
-		return Rebalancing{}, status.Errorf(codes.FailedPrecondition, "%s cannot be placed like that: %v", t.GetName(), err)
+		return Rebalancing{}, advice.Statusf(codes.FailedPrecondition, "%s cannot be placed like that: %v", t.GetName(), err)
 	}
 	return r, nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/topo/topo/internal/cluster/outcome"
 	"github.com/topo/topo/internal/cluster/release"
 	"github.com/topo/topo/internal/cluster/scheduler"
+	"github.com/topo/topo/internal/rpc/advice"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -37,8 +38,8 @@ func Upgrade(req *topov1.UpgradeRequest) Proposal {
 		Terms: req.GetTerms(), DryRun: req.GetDryRun(), SkipStateCheck: req.GetDryRun() && req.GetSkipStateCheck(),
 		choose: func(h release.History) (*topov1.Revision, error) {
 			if replaces, current := req.GetReplaces(), h.Current().GetNumber(); replaces != 0 && replaces != current {
-				return nil, fmt.Errorf("someone has made revision %d current in the meantime: "+
-					"see `topo history`, and upgrade again if you still mean to", current)
+				return nil, advice.Errorf("someone has made revision %d current in the meantime: see %s, and upgrade again "+
+					"if you still mean to", current, advice.Command("history"))
 			}
 			return &topov1.Revision{Graph: req.GetGraph(), Program: req.GetProgram()}, h.CheckSettled()
 		},
@@ -52,14 +53,14 @@ func Rollback(req *topov1.RollbackRequest) Proposal {
 		Rollback: true, forget: req.GetForget(),
 		choose: func(h release.History) (*topov1.Revision, error) {
 			// Refuse if the history has changed since the caller saw it.
-			const again = "see `topo history`, and roll back again if you still mean to"
+			again := advice.Errorf("see %s, and roll back again if you still mean to", advice.Command("history"))
 			switch newest, current := h.Newest().GetNumber(), h.Current().GetNumber(); {
 			case req.GetNewest() != 0 && req.GetNewest() != newest:
-				return nil, fmt.Errorf("someone has added revision %d in the meantime: %s", newest, again)
+				return nil, fmt.Errorf("someone has added revision %d in the meantime: %w", newest, again)
 			case req.GetCallOff() && h.GetTrial() == nil:
 				return nil, fmt.Errorf("the trial has ended, and revision %d is current, so nothing was called off", current)
 			case req.GetCurrent() != 0 && req.GetCurrent() != current:
-				return nil, fmt.Errorf("revision %d has become current in the meantime: %s", current, again)
+				return nil, fmt.Errorf("revision %d has become current in the meantime: %w", current, again)
 			}
 			target, err := h.RollbackTarget(req.GetTo())
 			if err == nil && target != h.Current() {
@@ -74,7 +75,7 @@ func Rollback(req *topov1.RollbackRequest) Proposal {
 func (p Proposal) Complete(author string) (Proposal, error) {
 	terms, err := release.CompleteTerms(p.Terms)
 	if err != nil {
-		return p, status.Error(codes.InvalidArgument, err.Error())
+		return p, advice.Statusf(codes.InvalidArgument, "%v", err)
 	}
 	if len(p.requestID) > maxRequestID {
 		return p, status.Errorf(codes.InvalidArgument, "a request's id may have at most %d bytes", maxRequestID)
@@ -96,8 +97,8 @@ func (d Decision) BeginsTrial() bool { return d.Change != nil && d.Change.Histor
 // Decide evaluates a proposal that Complete has returned. before supplies the trial's baseline, and is empty in a dry
 // run.
 func (p Proposal) Decide(snap *etcdstate.Snapshot, before release.Before) (Decision, error) {
-	refuse := func(code codes.Code, why any) (Decision, error) {
-		return Decision{}, status.Errorf(code, "%s: %v", p.Name, why)
+	refuse := func(code codes.Code, why error) (Decision, error) {
+		return Decision{}, advice.Statusf(code, "%s: %v", p.Name, why)
 	}
 	t, err := FindToChange(snap, p.Name, p.deployment)
 	if err != nil {
@@ -141,7 +142,7 @@ func (p Proposal) Decide(snap *etcdstate.Snapshot, before release.Before) (Decis
 	}
 	plan, err := scheduler.Preview(snap, t, snap.Pins[p.Name])
 	if err != nil {
-		return refuse(codes.FailedPrecondition, "the new revision cannot be placed: "+err.Error())
+		return refuse(codes.FailedPrecondition, fmt.Errorf("the new revision cannot be placed: %w", err))
 	}
 	d.Response = &topov1.UpgradeResponse{Revision: t.GetRevision(), Changes: changes}
 	if had, gets := len(snap.Assignment(p.Name).GetHosts()), len(plan.GetHosts()); had != 0 && had != gets {

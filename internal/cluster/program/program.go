@@ -20,6 +20,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/storage/blob"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -41,7 +42,7 @@ const (
 func Check(p *topov1.Program) error {
 	for _, s := range slices.Concat(p.GetArgs(), p.GetEnv()) {
 		if !isText(s) {
-			return fmt.Errorf("%.80q cannot be passed to a worker: use UTF-8 without NUL, or a --file", s)
+			return advice.Errorf("%.80q cannot be passed to a worker: use UTF-8 without NUL, or %s", s, advice.InAFile)
 		}
 	}
 	if p.GetBinary() == "" {

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -136,8 +137,8 @@ func (h History) CheckSettled() error {
 	if h.GetTrial() == nil {
 		return nil
 	}
-	return fmt.Errorf("revision %d is still on trial: wait until `topo history` shows its outcome, "+
-		"or call it off with `topo rollback`", h.Newest().GetNumber())
+	return advice.Errorf("revision %d is still on trial: wait until %s shows its outcome, or call it off with %s",
+		h.Newest().GetNumber(), advice.Command("history"), advice.Command("rollback"))
 }
 
 // Begin numbers r, adds it and puts it on trial. The history must be settled.
@@ -231,20 +232,21 @@ func (h History) RollbackTarget(to uint64) (*topov1.Revision, error) {
 	previous := h.lastIn(Superseded)
 	switch {
 	case to != 0 && h.Number(to) == nil:
-		return nil, fmt.Errorf("there is no revision %d: `topo history` shows those that are kept", to)
+		return nil, advice.Errorf("there is no revision %d: %s shows those that are kept", to, advice.Command("history"))
 	case to != 0:
 		return h.Number(to), nil
 	case h.GetTrial() != nil:
 		return h.Current(), nil
 	// A user who has missed the automatic undo must not go back a second time.
 	case h.Newest() != h.Current():
-		return nil, fmt.Errorf("revision %d has been undone already, and revision %d is current again: "+
-			"to go further back, give --revision", h.Newest().GetNumber(), h.Current().GetNumber())
+		return nil, advice.Errorf("revision %d has been undone already, and revision %d is current again: to go further "+
+			"back, give %s", h.Newest().GetNumber(), h.Current().GetNumber(), advice.Revision)
 	case h.Current().GetUndoes() != 0:
-		return nil, fmt.Errorf("revision %d has been rolled back already, as revision %d: to go further back, give --revision",
-			h.Current().GetUndoes(), h.Current().GetNumber())
+		return nil, advice.Errorf("revision %d has been rolled back already, as revision %d: to go further back, give %s",
+			h.Current().GetUndoes(), h.Current().GetNumber(), advice.Revision)
 	case previous == nil && len(h.GetRevisions()) > 1:
-		return nil, errors.New("no earlier revision is known to work: name one from `topo history` with --revision")
+		return nil, advice.Errorf("no earlier revision is known to work: name one from %s with %s",
+			advice.Command("history"), advice.Revision)
 	case previous == nil:
 		return nil, errors.New("it has never been upgraded, so there is nothing to go back to")
 	default:

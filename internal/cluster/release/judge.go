@@ -2,7 +2,6 @@ package release
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/rpc/advice"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -48,15 +48,16 @@ func CompleteTerms(terms *topov1.TrialTerms) (*topov1.TrialTerms, error) {
 	t.Timeout = cmp.Or(t.GetTimeout(), durationpb.New(DefaultTimeout))
 	switch share := t.GetMaxFailures(); {
 	case t.GetWatch().AsDuration() < 0:
-		return nil, errors.New("--watch cannot be negative")
+		return nil, advice.Errorf("%s cannot be negative", advice.Watch)
 	case t.GetTimeout().AsDuration() <= 0:
-		return nil, errors.New("--timeout must be more than 0: the new workers need time to start")
+		return nil, advice.Errorf("%s must be more than 0: the new workers need time to start", advice.TrialTimeout)
 	case max(t.GetWatch().AsDuration(), t.GetTimeout().AsDuration()) > maxSpan:
-		return nil, errors.New("--watch and --timeout can be a year at most, which is 8760h")
+		return nil, advice.Errorf("%s and %s can be a year at most, which is 8760h", advice.Watch, advice.TrialTimeout)
 	case share >= 0 && share <= 1:
 		return t, nil
 	default:
-		return nil, errors.New("--max-failures is a share from 0 to 1: for 10 percent, write 0.1")
+		return nil, advice.Errorf("%s is a share from 0 to 1: for 10 percent, write 0.1",
+			advice.Remedy{CLI: "--max-failures", Go: "TrialTerms.MaxFailures"})
 	}
 }
 

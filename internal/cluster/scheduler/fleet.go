@@ -12,6 +12,7 @@ import (
 
 	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/advice"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -247,8 +248,8 @@ func noRoom(nodes []*node, need resources) error {
 	for i, s := range nodes {
 		reasons[i] = s.id + " has " + s.available.describe(need)
 	}
-	return fmt.Errorf("it needs %s on one host, and too little is left (%s); add a host, or free or raise a "+
-		"supervisor's --cores and --memory", need.describe(need), listSome(reasons))
+	return advice.Errorf("it needs %s on one host, and too little is left (%s); add a host, or free or raise a supervisor's %s",
+		need.describe(need), listSome(reasons), advice.Remedy{CLI: "--cores and --memory", Go: "Config.Cores and Config.MemoryBytes"})
 }
 
 // listSome joins the first few items, and counts the rest.

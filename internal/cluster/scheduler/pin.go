@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -212,8 +213,8 @@ func (p *pinner) kept(c *topov1.Component) ([]*node, error) {
 		case why == "" && (s.host != nil || !relabelled):
 			nodes[i] = s
 		case !relabelled && !slices.Contains(p.unpin, id):
-			return nil, fmt.Errorf("task %d stays on host %s, where its files are, but that host %s; "+
-				"bring it back, or submit with --forget-hosts to start over on another", i, id, why)
+			return nil, advice.Errorf("task %d stays on host %s, where its files are, but that host %s; bring it back, or "+
+				"submit with %s to start over on another", i, id, why, advice.ForgetHosts)
 		}
 	}
 	return nodes, nil

@@ -5,12 +5,12 @@ package scheduler
 // An epoch is never replaced for this reason alone, because the fault may be on nimbus's side.
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/advice"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -43,8 +43,8 @@ func (f *fleet) place(r request) (*topov1.Assignment, error) {
 	if needed == nil { // pack is greedy, and has found by chance what it missed at first
 		return a, nil
 	}
-	return nil, fmt.Errorf("it needs a host that does not answer nimbus (%s); check that supervisor's --advertise "+
-		"and the firewall, or add a host", listSome(needed))
+	return nil, advice.Errorf("it needs a host that does not answer nimbus (%s); check that supervisor's %s and the firewall, "+
+		"or add a host", listSome(needed), advice.Remedy(advice.Advertise))
 }
 
 // NextAmid is [Next] for a cluster in which some hosts are so new that nimbus does not know yet whether they answer. A

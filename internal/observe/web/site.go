@@ -8,7 +8,6 @@ import (
 	"context"
 	"crypto/tls"
 	"embed"
-	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
@@ -21,6 +20,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -68,21 +68,21 @@ func Open(cfg Config) (*Site, error) {
 	s := &Site{cfg: cfg}
 	if cfg.Certificate != "" {
 		if cfg.Trust.Credentials() == nil {
-			return nil, errors.New("Config.WebCert needs Config.Certs, which the page uses to authenticate its users")
+			return nil, advice.Errorf("%s needs %s, which the page uses to authenticate its users", advice.WebCert, advice.Certs)
 		}
 		if err := s.readCertificate(); err != nil {
-			return nil, fmt.Errorf("Config.WebCert must name one file with a certificate and its key, as PEM: %w", err)
+			return nil, advice.Errorf("%s must name one file with a certificate and its key, as PEM: %w", advice.WebCert, err)
 		}
 	}
 	for _, host := range cfg.Hosts {
 		if host == "" || strings.ContainsAny(host, ":/* ") {
-			return nil, fmt.Errorf("Config.WebHosts %q: give a name alone, such as topo.example.com", host)
+			return nil, advice.Errorf("%s %q: give a name alone, such as topo.example.com", advice.WebHosts, host)
 		}
 	}
 	var err error
 	allowRemote := cfg.Insecure || cfg.Trust.Credentials() != nil
-	if s.listener, err = endpoint.Listen(cfg.Listen, cfg.Advertise, allowRemote); err != nil {
-		return nil, errors.New("the web page: " + strings.ReplaceAll(err.Error(), "with Config.Listen", "with Config.Web"))
+	if s.listener, err = endpoint.Listen(advice.Web, cfg.Listen, cfg.Advertise, allowRemote); err != nil {
+		return nil, fmt.Errorf("the web page: %w", err)
 	}
 	return s, nil
 }

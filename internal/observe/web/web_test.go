@@ -20,6 +20,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
 	"github.com/topo/topo/internal/rpc/privatepb"
@@ -61,7 +62,7 @@ func (fake) Tap(req *topov1.TapRequest, stream topov1.Inspect_TapServer) error {
 // serve returns the page's URL and the address of gRPC.
 func serve(t *testing.T, cfg Config) (url, addr string, api *API) {
 	cfg.Listen, cfg.Log = "127.0.0.1:0", slog.New(slog.DiscardHandler)
-	site, listener := must(Open(cfg)), must(endpoint.Listen("127.0.0.1:0", "", false))
+	site, listener := must(Open(cfg)), must(endpoint.Listen(advice.Listen, "127.0.0.1:0", "", false))
 	api = NewAPI(endpoint.NewServer(cfg.Trust, cfg.Log))
 	topov1.RegisterNimbusServer(api, fake{})
 	topov1.RegisterInspectServer(api, fake{})

@@ -20,6 +20,7 @@ import (
 	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/pki"
 )
 
@@ -115,8 +116,8 @@ func authorize(server, caller pki.Identity, method string) error {
 	case !known:
 		return status.Errorf(codes.Unimplemented, "a %s does not allow calls to %.100q", server.Role, method)
 	case !slices.Contains(allowed, caller.Role):
-		return status.Errorf(codes.PermissionDenied, "%s may not call %s on a %s: that takes the role %s, "+
-			"so give --certs a folder of that role", caller, path.Base(method), server.Role, either(allowed))
+		return advice.Statusf(codes.PermissionDenied, "%s may not call %s on a %s: that takes the role %s, so give %s a "+
+			"folder of that role", caller, path.Base(method), server.Role, either(allowed), advice.ClientCerts)
 	case caller.Role == pki.Worker && caller != server:
 		return status.Errorf(codes.PermissionDenied, "%s may not call %s: "+
 			"a worker's certificate is good only within its own deployment", caller, server)
@@ -154,7 +155,7 @@ func checkCall(trust *Trust, p *peer.Peer, method string) error {
 	creds := trust.Credentials()
 	if creds == nil {
 		if err := trust.checkCaller(p.AuthInfo.(localCaller).otherEnd); err != nil {
-			return status.Error(codes.PermissionDenied, err.Error())
+			return advice.Statusf(codes.PermissionDenied, "%v", err)
 		}
 		return nil
 	}

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
 
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/pki"
 )
 
@@ -39,28 +40,28 @@ type Listener struct {
 }
 
 // Listen listens on addr, which must be on loopback unless allowRemote is set. Clients dial the host advertise. It
-// defaults to addr's host, or to this machine's name if addr is a wildcard.
-func Listen(addr, advertise string, allowRemote bool) (*Listener, error) {
+// defaults to addr's host, or to this machine's name if addr is a wildcard. setting is where addr comes from.
+func Listen(setting advice.Setting, addr, advertise string, allowRemote bool) (*Listener, error) {
 	host, _, err := net.SplitHostPort(addr)
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen on %q: write it as HOST:PORT, such as %s", addr, DefaultNimbus)
 	}
 	ip, _ := netip.ParseAddr(host) // a name leaves ip invalid
 	if !allowRemote && LeavesLoopback(addr) {
-		return nil, fmt.Errorf("refusing to listen on %s: whoever reaches the cluster can run code on it; "+
-			"give Config.Certs (see `topo certs`), listen on 127.0.0.1, or use Config.Insecure on a network that you trust", addr)
+		return nil, advice.Errorf("refusing to listen on %s: whoever reaches the cluster can run code on it; give %s (see "+
+			"`topo certs`), listen on 127.0.0.1, or use %s on a network that you trust", addr, advice.Certs, advice.Insecure)
 	}
 	if _, _, err := net.SplitHostPort(advertise); err == nil {
 		return nil, fmt.Errorf("cannot advertise %q: give the host alone, without a port", advertise)
 	}
 	if advertise == "" && (host == "" || ip.IsUnspecified()) {
 		if advertise, err = os.Hostname(); err != nil {
-			return nil, fmt.Errorf("find a name to advertise (give one with Config.Advertise): %w", err)
+			return nil, advice.Errorf("find a name to advertise (give one with %s): %w", advice.Advertise, err)
 		}
 	}
 	l, err := net.Listen("tcp", addr)
 	if err != nil {
-		return nil, fmt.Errorf("%w; choose another address with Config.Listen", err)
+		return nil, advice.Errorf("%w; choose another address with %s", err, setting)
 	}
 	return &Listener{Listener: l, BindHost: host, Host: cmp.Or(advertise, host)}, nil
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/pki"
 )
 
@@ -34,21 +35,21 @@ func Etcd(members []string, certs string, allowRemote bool) ([]grpc.DialOption, 
 		}
 		plain++
 		if host, _, _ := net.SplitHostPort(addr); !allowRemote && !IsLoopback(host) {
-			return nil, fmt.Errorf("refusing to reach etcd at %s without TLS: whoever writes to it can run code on "+
-				"every host; leave out http://, or use Config.Insecure on a network that you trust", member)
+			return nil, advice.Errorf("refusing to reach etcd at %s without TLS: whoever writes to it can run code on "+
+				"every host; leave out http://, or use %s on a network that you trust", member, advice.Insecure)
 		}
 	}
 	if plain == len(members) {
 		return nil, nil
 	}
 	if plain > 0 {
-		return nil, errors.New("Config.Etcd names members with http:// and without: they must all have TLS, or none")
+		return nil, advice.Errorf("%s names members with http:// and without: they must all have TLS, or none", advice.Etcd)
 	}
 	config := func() (*tls.Config, error) { return pki.EtcdTLS(certs) }
 	if _, err := config(); err != nil {
-		return nil, fmt.Errorf("Config.Certs: %w", err)
+		return nil, advice.Errorf("%s: %w", advice.Certs, err)
 	}
-	return []grpc.DialOption{withTLS(config, ifEtcdIsPlain), grpc.WithChainUnaryInterceptor(explainHandshake)}, nil
+	return []grpc.DialOption{withTLS(config, errPlainEtcd), grpc.WithChainUnaryInterceptor(explainHandshake)}, nil
 }
 
 // PlainEtcd returns the dial options for an etcd client without TLS, or nil if the client uses TLS. The options refuse
@@ -57,7 +58,7 @@ func Etcd(members []string, certs string, allowRemote bool) ([]grpc.DialOption, 
 func PlainEtcd(members []string, trust *Trust) []grpc.DialOption {
 	if trust.Credentials() != nil || slices.ContainsFunc(members, namesTLS) {
 		if len(members) > 0 && strings.HasPrefix(members[0], "http://") {
-			return []grpc.DialOption{grpc.WithChainUnaryInterceptor(explainPlain)}
+			return []grpc.DialOption{grpc.WithChainUnaryInterceptor(trust.explainPlain)}
 		}
 		return nil
 	}
@@ -68,10 +69,10 @@ func PlainEtcd(members []string, trust *Trust) []grpc.DialOption {
 		if peer.err != nil {
 			return peer.err
 		}
-		return fmt.Errorf("it belongs to the user %q, who could make this cluster run anything: "+
-			"if that is the etcd you mean, give Config.AllowUsers %[1]s", userName(peer.uid))
+		return advice.Errorf("it belongs to the user %q, who could make this cluster run anything: if that is the etcd you "+
+			"mean, give %s %s", userName(peer.uid), advice.AllowUsers, userName(peer.uid))
 	}
-	return []grpc.DialOption{expectUser(check), grpc.WithChainUnaryInterceptor(explainPlain)}
+	return []grpc.DialOption{expectUser(trust, check), grpc.WithChainUnaryInterceptor(trust.explainPlain)}
 }
 
 // OpenEtcd returns the members that are reached over TCP without TLS, and so cannot authenticate their clients.
@@ -91,7 +92,7 @@ func namesTLS(member string) bool {
 
 // explainPlain replaces a time-out with its cause if the client has refused the user that runs etcd, or if etcd has hung
 // up on a client without TLS.
-func explainPlain(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn,
+func (t *Trust) explainPlain(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn,
 	invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
 ) error {
 	err := invoke(ctx, method, req, reply, conn, opts...)
@@ -101,10 +102,10 @@ func explainPlain(ctx context.Context, method string, req, reply any, conn *grpc
 	says := func(words string) bool { return strings.Contains(err.Error(), words) }
 	switch {
 	case says(distrusted):
-		return errors.New(Mistrust(err, nil))
+		return Mistrust(err, t)
 	case says("preface: EOF"), says("preface: unexpected EOF"), says("connection reset by peer"), says("write: broken pipe"):
-		return errors.New("it hangs up on a client without TLS: if it uses TLS, give Config.Certs, " +
-			"and write its address without http://")
+		return advice.Errorf("it hangs up on a client without TLS: if it uses TLS, give %s, and write its address without http://",
+			advice.Certs)
 	}
 	return err
 }
@@ -121,7 +122,7 @@ func explainHandshake(ctx context.Context, method string, req, reply any, conn *
 	says := func(words string) bool { return strings.Contains(err.Error(), words) }
 	switch {
 	case says(distrusted):
-		return errors.New(Mistrust(err, nil))
+		return Mistrust(err, nil)
 	case says("remote error: tls:"), says("error reading server preface"), says("write: broken pipe"):
 		return fmt.Errorf("it hung up after the TLS handshake, as it does if %s is not from its trusted-ca-file: "+
 			"see its log", pki.EtcdClientFile)

@@ -60,9 +60,23 @@ func (s localServer) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthI
 	return conn, who, nil
 }
 
-// expectUser returns a dial option that uses no TLS, and fails the connection unless check accepts the server.
-func expectUser(check func(otherEnd) error) grpc.DialOption {
-	return grpc.WithTransportCredentials(localClient{insecure.NewCredentials(), check})
+// expectUser returns a dial option that uses no TLS, and fails the connection unless check accepts the server. It
+// leaves a refusal in trust for Mistrust, since gRPC passes on only its text.
+func expectUser(trust *Trust, check func(otherEnd) error) grpc.DialOption {
+	return grpc.WithTransportCredentials(localClient{insecure.NewCredentials(), func(peer otherEnd) error {
+		err := check(peer)
+		if err != nil && trust != nil {
+			trust.refusal.Store(&err)
+		}
+		return err
+	}})
+}
+
+func (t *Trust) lastRefusal() error {
+	if t == nil || t.refusal.Load() == nil {
+		return nil
+	}
+	return *t.refusal.Load()
 }
 
 type localClient struct {

@@ -3,6 +3,7 @@ package endpoint
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -20,6 +21,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/pki"
 	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -229,9 +231,15 @@ func TestAnotherUsersServerGetsNoCall(t *testing.T) {
 		if called {
 			<-calls
 		}
-		if called != (c.refusal == "") || !strings.Contains(Mistrust(err, nil), c.refusal) {
+		if called != (c.refusal == "") || !strings.Contains(fmt.Sprint(Mistrust(err, nil)), c.refusal) {
 			t.Errorf("%s: the call arrived: %v; got %v, want %q", name, called, err, c.refusal)
 		}
+	}
+
+	trust := must(ClientTrust(nil, []string{"7"}))
+	_, err := askStatus(t, must(Dial(addr, trust, pki.Nimbus)))
+	if err := advice.ForGo(Mistrust(err, trust)); !strings.Contains(fmt.Sprint(err), "give Config.NimbusUsers 47113 here") {
+		t.Errorf("for Go, the refusal is %v", err)
 	}
 }
 
@@ -239,7 +247,7 @@ func TestAnotherUsersServerGetsNoCall(t *testing.T) {
 func TestAnOpenConnectionIsHeldToThePresentUsers(t *testing.T) {
 	needRoot(t)
 	trust := Everyone()
-	listener, server := must(Listen("127.0.0.1:0", "", false)), NewServer(trust, slog.New(slog.DiscardHandler))
+	listener, server := must(Listen(advice.Listen, "127.0.0.1:0", "", false)), NewServer(trust, slog.New(slog.DiscardHandler))
 	topov1.RegisterNimbusServer(server, stub{status: &topov1.TopologyStatus{}})
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/pki"
 )
 
@@ -54,31 +55,43 @@ func Guard(trust *Trust, log *slog.Logger) []grpc.ServerOption {
 func Expect(trust *Trust, want pki.Identity) grpc.DialOption {
 	creds := trust.Credentials()
 	if creds == nil {
-		return expectUser(trust.checkServer)
+		return expectUser(trust, trust.checkServer)
 	}
-	return withTLS(func() (*tls.Config, error) { return creds.ClientTLS(want) },
-		"start it with --certs too, or leave out --certs and TOPO_CERTS here")
+	return withTLS(func() (*tls.Config, error) { return creds.ClientTLS(want) }, errPlainServer)
 }
 
+var (
+	errPlainServer = advice.Errorf("it does not use TLS: start it with %s too, or leave out %s here",
+		advice.Remedy{CLI: "--certs", Go: "nimbus.Config.Certs"}, advice.Remedy{CLI: "--certs and TOPO_CERTS", Go: "Config.Certs"})
+	errPlainEtcd = errors.New("it does not use TLS: " + ifEtcdIsPlain)
+)
+
 // Mistrust explains a call that failed because of certificates or users, which a retry will not fix. For any other
-// error it returns "". creds are the credentials with which the call was made.
+// error it returns nil. trust, which may be nil, is the one with which the call was made.
 //
 // It has to match on the error's text, because gRPC keeps nothing else of a connection failure.
-func Mistrust(err error, creds *pki.Credentials) string {
-	text := status.Convert(err).Message()
+func Mistrust(err error, trust *Trust) error {
+	text, creds := status.Convert(err).Message(), trust.Credentials()
 	if _, cause, ok := strings.Cut(text, distrusted); ok {
-		return strings.ReplaceAll(strings.TrimSuffix(cause, `"`), `\"`, `"`)
+		cause = strings.ReplaceAll(strings.TrimSuffix(cause, `"`), `\"`, `"`)
+		for _, known := range []error{errPlainServer, trust.lastRefusal()} {
+			if known != nil && known.Error() == cause {
+				return known
+			}
+		}
+		return errors.New(cause)
 	}
 	switch {
 	case creds != nil && strings.Contains(text, "remote error: tls:"):
-		return "it refuses the certificate of " + creds.Identity().String() + ", and its log says why"
+		return fmt.Errorf("it refuses the certificate of %s, and its log says why", creds.Identity())
 	case creds == nil && strings.Contains(text, "not a settings frame: *http2.GoAwayFrame"):
-		return "it takes only calls with a certificate: give your folder from `topo certs` with --certs or TOPO_CERTS"
+		return advice.Errorf("it takes only calls with a certificate: give your folder from `topo certs` with %s",
+			advice.Remedy{CLI: "--certs or TOPO_CERTS", Go: "Config.Certs"})
 	}
-	return ""
+	return nil
 }
 
-func withTLS(config func() (*tls.Config, error), ifPlain string) grpc.DialOption {
+func withTLS(config func() (*tls.Config, error), ifPlain error) grpc.DialOption {
 	return grpc.WithTransportCredentials(clientTLS{credentials.NewTLS(nil), config, ifPlain})
 }
 
@@ -86,7 +99,7 @@ func withTLS(config func() (*tls.Config, error), ifPlain string) grpc.DialOption
 type clientTLS struct {
 	credentials.TransportCredentials
 	config  func() (*tls.Config, error)
-	ifPlain string // the advice for a server that has no TLS
+	ifPlain error // the error for a server that has no TLS
 }
 
 func (c clientTLS) Clone() credentials.TransportCredentials { return c }
@@ -101,7 +114,7 @@ func (c clientTLS) ClientHandshake(ctx context.Context, authority string, raw ne
 	conn, info, err := credentials.NewTLS(config).ClientHandshake(ctx, authority, raw)
 	switch {
 	case errors.As(err, new(tls.RecordHeaderError)):
-		err = errors.New(distrusted + "it does not use TLS: " + c.ifPlain)
+		err = fmt.Errorf(distrusted+"%w", c.ifPlain)
 	case errors.As(err, new(pki.Distrust)):
 		err = fmt.Errorf(distrusted+"%w", err)
 	case errors.As(err, new(*tls.CertificateVerificationError)): // only etcd's certificate gets the standard verification
@@ -136,7 +149,7 @@ func (s serverTLS) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo
 		return nil, nil, err
 	}
 	if errors.As(err, new(tls.RecordHeaderError)) {
-		err = errors.New("it does not use TLS: give it --certs")
+		err = advice.Errorf("it does not use TLS: give it %s", advice.ClientCerts)
 		_, _ = io.WriteString(raw, needsTLS)
 	}
 	s.refusals.Warn("refused a connection", "from", raw.RemoteAddr().String(), "error", err)

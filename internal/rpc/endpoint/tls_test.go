@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -20,6 +21,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/pki"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -68,7 +70,7 @@ func (s stub) Upload(stream topov1.Nimbus_UploadServer) error {
 // serve returns the address of a server, and a function that returns its log so far.
 func serve(t *testing.T, creds *pki.Credentials, st *topov1.TopologyStatus) (string, func() string) {
 	log := must(os.Create(filepath.Join(t.TempDir(), "log")))
-	listener, server := must(Listen("127.0.0.1:0", "", false)), NewServer(NewTrust(pki.Nimbus, creds, nil), slog.New(slog.NewTextHandler(log, nil)))
+	listener, server := must(Listen(advice.Listen, "127.0.0.1:0", "", false)), NewServer(NewTrust(pki.Nimbus, creds, nil), slog.New(slog.NewTextHandler(log, nil)))
 	topov1.RegisterNimbusServer(server, stub{status: st})
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() { server.Stop(); _ = log.Close() })
@@ -98,7 +100,7 @@ func TestClientIsToldWhyItIsNotTrusted(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			addr, _ := serve(t, c.server, &topov1.TopologyStatus{})
 			_, err := askStatus(t, must(Dial(addr, NewTrust("", c.client, nil), pki.Nimbus)))
-			if cause := Mistrust(err, c.client); !strings.Contains(cause, c.want) {
+			if cause := fmt.Sprint(Mistrust(err, NewTrust("", c.client, nil))); !strings.Contains(cause, c.want) {
 				t.Errorf("got %q from %v, want %q", cause, err, c.want)
 			}
 		})
@@ -224,7 +226,7 @@ func TestAnEtcdWithTLSIsNotTakenForAnOutage(t *testing.T) {
 	}
 
 	_, err = askStatus(t, must(Dial(addr, NewTrust("", newAuthority(t).creds(pki.Admin), nil), pki.Nimbus)))
-	if !strings.Contains(Mistrust(err, nil), "it is not a nimbus") {
+	if !strings.Contains(fmt.Sprint(Mistrust(err, nil)), "it is not a nimbus") {
 		t.Errorf("a call for a nimbus got %v", err)
 	}
 }

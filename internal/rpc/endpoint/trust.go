@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/pki"
 	"github.com/topo/topo/internal/rpc/privatepb"
 )
@@ -30,6 +31,8 @@ type Trust struct {
 	role  pki.Role // empty for a client of nimbus
 	creds *pki.Credentials
 	users atomic.Pointer[privatepb.LocalUsers]
+
+	refusal atomic.Pointer[error] // why a server was last refused
 }
 
 // NewTrust returns the trust of a process with the role. Both creds and users may be nil.
@@ -49,7 +52,7 @@ func DaemonTrust(role pki.Role, creds *pki.Credentials, allowed []string) (*Trus
 	}
 	users, err := lookUpUsers(allowed)
 	if err != nil {
-		return nil, fmt.Errorf("Config.AllowUsers: %w", err)
+		return nil, advice.Errorf("%s: %w", advice.AllowUsers, err)
 	}
 	return NewTrust(role, nil, users), nil
 }
@@ -63,7 +66,7 @@ func ClientTrust(creds *pki.Credentials, owners []string) (*Trust, error) {
 	}
 	users, err := lookUpUsers(owners)
 	if err != nil {
-		return nil, fmt.Errorf("--nimbus-user: %w", err)
+		return nil, advice.Errorf("%s: %w", advice.NimbusUsers, err)
 	}
 	if len(users.GetIds()) == 0 {
 		users.Everyone = users.GetEveryone() || os.Geteuid() == 0
@@ -117,29 +120,29 @@ func (t *Trust) checkCaller(peer otherEnd) error {
 	case t.accepts(peer):
 		return nil
 	case peer.err != nil:
-		return fmt.Errorf("this cluster belongs to the user %q, and the caller's user is not known: %w; "+
-			"use --certs, or let in every user of this machine with --allow-user '*'", userName(self()), peer.err)
+		return advice.Errorf("this cluster belongs to the user %q, and the caller's user is not known: %w; use %s, or let "+
+			"in every user of this machine with %s '*'", userName(self()), peer.err, advice.ClientCerts, advice.NimbusAllowUsers)
 	}
-	return fmt.Errorf("the user %q may not use this cluster, which belongs to the user %q: "+
-		"to allow it, its owner starts it with --allow-user %[1]s", userName(peer.uid), userName(self()))
+	return advice.Errorf("the user %q may not use this cluster, which belongs to the user %q: to allow it, its owner "+
+		"starts it with %s %s", userName(peer.uid), userName(self()), advice.NimbusAllowUsers, userName(peer.uid))
 }
 
 // checkServer returns an error that explains why a server is refused, or nil if it is accepted.
 func (t *Trust) checkServer(peer otherEnd) error {
-	flag := "--allow-user"
+	flag := advice.Remedy(advice.AllowUsers) // between daemons the refusal is shown in a status
 	if t.ownRole() == "" {
-		flag = "--nimbus-user"
+		flag = advice.NimbusUsers
 	}
 	switch {
 	case t.accepts(peer):
 		return nil
 	case peer.err != nil:
-		return fmt.Errorf("the user of the process there is not known: %w; "+
-			"use --certs, or accept any user's with %s '*'", peer.err, flag)
+		return advice.Errorf("the user of the process there is not known: %w; use %s, or accept any user's with %s '*'",
+			peer.err, advice.ClientCerts, flag)
 	}
-	return fmt.Errorf("the process there belongs to the user %q, and this one to the user %q: if that is the cluster "+
-		"you mean, give %s %[1]s here, and have it started with --allow-user %[2]s",
-		userName(peer.uid), userName(self()), flag)
+	return advice.Errorf("the process there belongs to the user %q, and this one to the user %q: if that is the cluster "+
+		"you mean, give %s %s here, and have it started with %s %s",
+		userName(peer.uid), userName(self()), flag, userName(peer.uid), advice.NimbusAllowUsers, userName(self()))
 }
 
 func self() uint32 { return uint32(os.Geteuid()) }

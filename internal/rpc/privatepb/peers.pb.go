@@ -201,6 +201,52 @@ func (*ReplicateResponse) Descriptor() ([]byte, []int) {
 	return file_topo_private_peers_proto_rawDescGZIP(), []int{3}
 }
 
+// Advice is a detail of a gRPC status whose message names a flag or a command.
+type Advice struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The same message, with the fields and methods of the Go client.
+	ForGo         string `protobuf:"bytes,1,opt,name=for_go,json=forGo,proto3" json:"for_go,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Advice) Reset() {
+	*x = Advice{}
+	mi := &file_topo_private_peers_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Advice) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Advice) ProtoMessage() {}
+
+func (x *Advice) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_private_peers_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Advice.ProtoReflect.Descriptor instead.
+func (*Advice) Descriptor() ([]byte, []int) {
+	return file_topo_private_peers_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Advice) GetForGo() string {
+	if x != nil {
+		return x.ForGo
+	}
+	return ""
+}
+
 var File_topo_private_peers_proto protoreflect.FileDescriptor
 
 const file_topo_private_peers_proto_rawDesc = "" +
@@ -213,7 +259,9 @@ const file_topo_private_peers_proto_rawDesc = "" +
 	"\acluster\x18\x03 \x01(\tR\acluster\"*\n" +
 	"\x10ReplicateRequest\x12\x16\n" +
 	"\x06sha256\x18\x01 \x03(\tR\x06sha256\"\x13\n" +
-	"\x11ReplicateResponse2\x90\x01\n" +
+	"\x11ReplicateResponse\"\x1f\n" +
+	"\x06Advice\x12\x15\n" +
+	"\x06for_go\x18\x01 \x01(\tR\x05forGo2\x90\x01\n" +
 	"\x05Peers\x12>\n" +
 	"\x06Locate\x12\x16.topo.v1.LocateRequest\x1a\x17.topo.v1.LocateResponse\"\x03\x90\x02\x01\x12G\n" +
 	"\tReplicate\x12\x19.topo.v1.ReplicateRequest\x1a\x1a.topo.v1.ReplicateResponse\"\x03\x90\x02\x02B6Z4github.com/topo/topo/internal/rpc/privatepbb\x06proto3"
@@ -230,12 +278,13 @@ func file_topo_private_peers_proto_rawDescGZIP() []byte {
 	return file_topo_private_peers_proto_rawDescData
 }
 
-var file_topo_private_peers_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_topo_private_peers_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_topo_private_peers_proto_goTypes = []any{
 	(*LocateRequest)(nil),     // 0: topo.v1.LocateRequest
 	(*LocateResponse)(nil),    // 1: topo.v1.LocateResponse
 	(*ReplicateRequest)(nil),  // 2: topo.v1.ReplicateRequest
 	(*ReplicateResponse)(nil), // 3: topo.v1.ReplicateResponse
+	(*Advice)(nil),            // 4: topo.v1.Advice
 }
 var file_topo_private_peers_proto_depIdxs = []int32{
 	0, // 0: topo.v1.Peers.Locate:input_type -> topo.v1.LocateRequest
@@ -260,7 +309,7 @@ func file_topo_private_peers_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_private_peers_proto_rawDesc), len(file_topo_private_peers_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
