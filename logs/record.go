@@ -6,7 +6,8 @@ import "time"
 // the struct, and uses WithField to change a field.
 //
 // A sink places a record by its System, Key, Time and ID. A bolt that sets them must derive them from the record alone,
-// or a replay will add a second row. A bolt that makes several records of one must give each its own ID.
+// or a replay will add a second row. If a bolt emits several records with the ID of one input, each but the first gets a
+// numbered ID.
 type Record struct {
 	// ID is the same on every replay and differs between any two records. Ids of one origin sort in its order.
 	ID string

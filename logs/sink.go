@@ -4,6 +4,9 @@ import (
 	"context"
 	"slices"
 
+	"github.com/topo/topo/internal/base/opaque"
+	"github.com/topo/topo/internal/base/option"
+	"github.com/topo/topo/logs/internal/layout"
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/sink"
 	"github.com/topo/topo/topology"
@@ -35,8 +38,23 @@ func (s *Sink) Write(t *topology.Topology, in topology.Input[Record]) {
 			return sinkBolt{}, err
 		}
 		return sinkBolt{b.(batchBolt)}, nil
-	}, options...)
+	}, append(options, numberCopies)...)
 }
+
+// numberCopies keeps the records that a bolt makes of one record from overwriting each other.
+var numberCopies = opaque.New[topology.Option](option.Private{Numbering: &option.Numbering{
+	ID: func(pointer any) *string {
+		if r, ok := pointer.(*Record); ok {
+			return &r.ID
+		}
+		return nil
+	},
+	Overwrites: func(a, b any) bool {
+		x, y := a.(*Record), b.(*Record)
+		return x.System == y.System && x.Key == y.Key && x.Time.Equal(y.Time)
+	},
+	Number: layout.Numbered,
+}})
 
 // A batchBolt has every method of the bolts that package bolt's Batch and BatchOf make.
 type batchBolt interface {

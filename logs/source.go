@@ -77,10 +77,11 @@ func (s *Source) componentOptions(tasks int) []topology.Option {
 // boltPlacement returns the options of the stages after the spout. The stages of a files source stay on the host of the
 // files.
 func (s *Source) boltPlacement() []topology.Option {
+	options := append(s.componentOptions(s.tasks), opaque.New[topology.Option](option.Private{EmitsOnce: true}))
 	if _, local := s.spec.Input.(*source.Files); local && s.hosts == nil {
-		return append(s.componentOptions(s.tasks), topology.OnHost(nil))
+		return append(options, topology.OnHost(nil))
 	}
-	return s.componentOptions(s.tasks)
+	return options
 }
 
 // Check expands the source's variables and tries to reach its input. It reads no record.

@@ -82,6 +82,10 @@ func (c *component) applyPrivate(p option.Private) {
 	if p.NewReplayGuard != nil {
 		c.NewReplayGuard = p.NewReplayGuard
 	}
+	if p.Numbering != nil {
+		c.Numbering = p.Numbering
+	}
+	c.EmitsOnce = c.EmitsOnce || p.EmitsOnce
 	if p.ConfigKeys != nil {
 		c.configuration = &topov1.Configuration{Keys: map[string]string{}}
 		for optionName, key := range p.ConfigKeys {

@@ -29,4 +29,21 @@ type Private struct {
 	// advises no change to the code. It maps the name of an option, such as "Tasks", to what sets that option, such as
 	// `the key "threads" in shop.yaml`.
 	ConfigKeys map[string]string
+
+	// Numbering is for a sink that stores each value under an id. It applies to the emits of all bolts above the sink.
+	Numbering *Numbering
+
+	// EmitsOnce declares that the bolt emits at most one value for each input, which spares it the cost of a Numbering.
+	EmitsOnce bool
+}
+
+// Numbering tells apart the values that a bolt emits under one id for one input.
+type Numbering struct {
+	// ID returns the address of the id in the value that pointer points to, or nil for a type that has no id.
+	ID func(pointer any) *string
+	// Overwrites reports whether two values that have one id, given as pointers, would be stored in one place.
+	Overwrites func(a, b any) bool
+	// Number returns the id of the nth value that a bolt emits under id, for n from 2. ofInput says that the input has that
+	// id too.
+	Number func(id string, ofInput bool, bolt string, n int) string
 }

@@ -52,6 +52,12 @@ type Bolt struct {
 	holding      Held
 	settledEarly bool
 	anchored     []acker.Parent // scratch space for EmitAnchored
+
+	// These fields serve the numbering of repeated ids: see send_numbering.go.
+	calls         uint64      // changes with each call of one of the bolt's methods
+	numbers       bool        // some stream of the bolt is numbered
+	emits         *emitCounts // use callCounts
+	anchoredHolds []*hold     // scratch space for EmitAnchored
 }
 
 func newBolt(t *Task, factory func(context.Context, *Bolt) (*BoltInstance, error)) *Bolt {

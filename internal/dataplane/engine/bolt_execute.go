@@ -103,6 +103,7 @@ func (r *receiverOf[T]) executeFrom(in *batch[T], i, end int) (next int) {
 	for ; i < end; i++ {
 		t := &in.tuples[i]
 		b.cursor = i
+		b.calls++
 		b.root, b.children, b.input[0], b.edges = t.anchor.Root, 0, t.anchor, acker.Edges(t.anchor.Edges)
 		if b.root == 0 {
 			b.inputParent[0] = acker.Parent{Anchors: in.kept(t.anchor), Children: &b.children}
@@ -158,6 +159,10 @@ func (r *receiverOf[T]) finishInput(in *batch[T], i int, err error) bool {
 	h.children, h.edges = h.children^b.children, b.edges
 	if err != nil && b.checkpointed && !h.effects {
 		h.children = 0 // the children have been withdrawn
+	}
+	if b.numbers {
+		counts := b.callCounts()
+		h.emits, b.emits = counts, h.emits
 	}
 	b.holds.bytes += h.bytes
 	b.holding = Held{}

@@ -42,6 +42,7 @@ type hold struct {
 	anchors    []acker.Anchor
 	children   uint64
 	edges      acker.Edges // generates the edge ids of children emitted after Execute has returned
+	emits      *emitCounts // set once Execute has returned, if the bolt numbers repeated ids
 	bytes      int
 	since      time.Duration
 	tryNumber  uint64  // the outageDetector's number for this try

@@ -24,6 +24,7 @@ type call struct {
 
 func (b *Bolt) beginCall() {
 	b.state.scope.Call++
+	b.calls++
 	b.call.before, b.call.overlaps = b.count.emitted, false
 	b.journal.begin()
 }
@@ -123,6 +124,7 @@ func (b *Bolt) callAtomically(name string, hook func() error) error {
 		return nil
 	}
 	if !b.checkpointed {
+		b.calls++
 		return Protect(hook)
 	}
 	b.beginCall()

@@ -9,7 +9,7 @@
 //	task*         what spout tasks and bolt tasks share
 //	spout*        reading a source, and keeping each root until its tree is complete
 //	bolt*         executing inputs, and holding, undoing and retrying them; state and timers
-//	send_*        from Emit to the receiver's inbox: groupings, batches, credit, and acks on the way back
+//	send_*        from Emit to the receiver's inbox: numbering, groupings, batches, credit, and acks on the way back
 //	marker_*      merging the markers of many senders
 //	peer*         frames and sessions between workers
 //	checkpoint_*  barriers, source positions and restores

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/topo/topo/internal/base/option"
 	"github.com/topo/topo/internal/dataplane/keyed"
 	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/encoding/codec"
@@ -28,6 +29,9 @@ type Component struct {
 	KeepsLetters bool
 	// NewReplayGuard, if set, makes the guard for dead letters that are replayed to bolts downstream of this component.
 	NewReplayGuard func() (ReplayGuard, error)
+	// Numbering and EmitsOnce are those of option.Private.
+	Numbering *option.Numbering
+	EmitsOnce bool
 
 	TickEvery      time.Duration
 	MessageTimeout time.Duration

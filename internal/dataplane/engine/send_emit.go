@@ -27,6 +27,8 @@ type storedRouter interface {
 	routeStored(value []byte, guard ReplayGuard) error
 	// watch implements Stream.Watch.
 	watch(see func(any) any, sent func(any))
+	// startNumbering is described in send_numbering.go.
+	startNumbering(b *Bolt, s *Stream)
 }
 
 // rootRouter is the emitter of a spout. An error means that the root can never be delivered.
@@ -49,6 +51,8 @@ type emitterOf[T any] struct {
 	pool    *sync.Pool // see fanOut
 	only    *outlet[T] // set if every value goes to this one outlet
 	value   T          // the value being emitted, kept here so that taking its address allocates nothing
+
+	numbering *numbering // nil unless repeated ids are numbered
 }
 
 // router applies one subscriber's grouping.
@@ -72,6 +76,9 @@ func (t *Task) connect(s *Stream) emitter {
 				e.(storedRouter).subscribe(t.worker.layout.byName[c.Name], index, in.Grouping)
 			}
 		}
+	}
+	if b, ok := t.executor.(*Bolt); ok && s.Owner == t.component && !t.component.EmitsOnce {
+		e.(storedRouter).startNumbering(b, s)
 	}
 	return e
 }
@@ -259,6 +266,9 @@ func Emit[T any](b *Bolt, s *Stream, v T) {
 	}
 	e := emitterFor[T](b, s)
 	e.value = v
+	if e.numbering != nil {
+		e.number(b, nil)
+	}
 	if size := e.codec.Size(&e.value); e.plain(size) {
 		e.only.put(&e.value, size)
 	} else {
@@ -279,6 +289,9 @@ func EmitDirect[T any](b *Bolt, s *Stream, task int, v T) {
 	}
 	e := emitterFor[T](b, s)
 	e.value = v
+	if e.numbering != nil {
+		e.number(b, nil)
+	}
 	size := e.codec.Size(&e.value)
 	e.route(&e.value, size)
 	for i := range e.direct {
@@ -294,7 +307,7 @@ func EmitAnchored[T, A any](b *Bolt, s *Stream, v T, anchors []A, heldOf func(A)
 		return
 	}
 	e := emitterFor[T](b, s)
-	b.anchored = b.anchored[:0]
+	b.anchored, b.anchoredHolds = b.anchored[:0], b.anchoredHolds[:0]
 	edges, forOthers, revoked := &b.random, false, 0
 	for _, a := range anchors {
 		held := heldOf(a)
@@ -302,6 +315,9 @@ func EmitAnchored[T, A any](b *Bolt, s *Stream, v T, anchors []A, heldOf func(A)
 			revoked++
 		} else if h := b.anchorTo(held); h != nil {
 			b.anchored = append(b.anchored, acker.Parent{Anchors: h.anchors, Children: &h.children})
+			if e.numbering != nil {
+				b.anchoredHolds = append(b.anchoredHolds, h)
+			}
 			forOthers = forOthers || h != b.holding.hold
 			if len(anchors) == 1 && len(h.anchors) == 1 {
 				edges = b.edgesOf(h)
@@ -310,6 +326,11 @@ func EmitAnchored[T, A any](b *Bolt, s *Stream, v T, anchors []A, heldOf func(A)
 	}
 	if revoked > 0 && revoked == len(anchors) {
 		return // the call that held the input was undone, so its later emits are dropped too
+	}
+	if e.numbering != nil {
+		e.value = v
+		e.number(b, e.madeFrom(b, b.anchoredHolds))
+		v = e.value
 	}
 	emit := func() { b.under(b.anchored, edges, func() { e.routeUndirected(v) }) }
 	if forOthers {

@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -114,6 +115,7 @@ const (
 
 	contentSign, bindingSign = "-", "."
 	maskedSign               = "m" // follows either, if the hash is of the record as masked
+	numberSign               = "~" // no component's name has it
 )
 
 // An ID is a record's id, taken apart. Joined in their order, the parts are the id.
@@ -222,7 +224,31 @@ func (id ID) Mask(masked []byte) string {
 
 // At returns an id from SenderID with a hash that also covers a time, for records that differ in nothing else.
 func (id ID) At(t time.Time) string {
-	return withHash(id.Place, contentSign, contentDigits, strconv.AppendInt([]byte(id.Content), t.UnixMilli(), 10), "")
+	return withHash(id.Place, contentSign, contentDigits, strconv.AppendInt([]byte(id.Content), t.UnixNano(), 10), id.Extra)
+}
+
+// Numbered returns the id of the nth record that a bolt emits under one id for one input, for n from 2. The bolt's name
+// keeps it apart from the records that an earlier or a later bolt has numbered.
+//
+// An id that the bolt has chosen stays as it is. That is an id which the input does not have, and which neither a source
+// nor Numbered can have made.
+func Numbered(text string, ofInput bool, bolt string, n int) string {
+	if !ofInput && !SplitID(text).isGenerated() {
+		return text
+	}
+	text = fmt.Sprintf("%s%s%s%s%04d", text, numberSign, bolt, numberSign, n)
+	if len(text) > MaxIDBytes {
+		return withHash(text, numberSign, bindingDigits, []byte(text), "")
+	}
+	return text
+}
+
+func (id ID) isGenerated() bool {
+	added := id.Extra
+	if id.Binding != "" {
+		added = id.Tail
+	}
+	return (id.Place != "" || id.Binding != "") && (added == "" || strings.HasPrefix(added, numberSign))
 }
 
 // withHash joins head, sign, a hash of the bytes and tail. It truncates head if

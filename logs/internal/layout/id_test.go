@@ -3,6 +3,7 @@ package layout
 import (
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestBoundAndMaskedIDsAreAStoredFormat(t *testing.T) {
@@ -47,4 +48,27 @@ func FuzzSplitID(f *testing.F) {
 			t.Fatalf("%q is bound as %q", text, bound)
 		}
 	})
+}
+
+func TestNumbered(t *testing.T) {
+	const place, binding = "0000000000000001-0000000000000002", ".0123456789abcdef0123"
+	for id, numbered := range map[string]bool{
+		place: true, place + "-0123456789ab": true, place + "~a~0002": true, "theirs" + binding: true,
+		place + "-2": false, place + binding + "-2": false, "order-7": false, "": false,
+	} {
+		want := id
+		if numbered {
+			want += "~b~0012"
+		}
+		if got := Numbered(id, false, "b", 12); got != want {
+			t.Errorf("%q becomes %q, want %q", id, got, want)
+		}
+	}
+	longest := strings.Repeat("x", MaxIDBytes)
+	if second, third := Numbered(longest, true, "b", 2), Numbered(longest, true, "b", 3); second == third || len(second) > MaxIDBytes {
+		t.Errorf("the longest id becomes %q and %q", second, third)
+	}
+	if id := SplitID(place + "-0123456789ab~b~0002").At(time.Unix(1, 0)); !strings.HasSuffix(id, "~b~0002") {
+		t.Errorf("%q has lost its number", id)
+	}
 }
