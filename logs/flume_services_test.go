@@ -199,7 +199,7 @@ func TestAFlumeAgentDelivers(t *testing.T) {
 		own := slices.DeleteFunc(slices.Clone(records), func(r Record) bool { return r.System != way.name })
 		missing, repeats := file.compare(own)
 		t.Logf("%s: %d lines, %d repeated", way.name, len(file.lines), repeats)
-		if missing > 0 || repeats > 0 && way.ours != "" {
+		if missing > 0 || repeats > 0 {
 			t.Errorf("%s: %d lines are missing, and %d repeated", way.name, missing, repeats)
 		}
 		r := own[0]

@@ -34,7 +34,7 @@ func sendEvent(t *testing.T, addr string, event flume.Event) {
 
 func TestAnEventsPlaceInItsFileIsItsID(t *testing.T) {
 	for settings, want := range map[string]string{
-		"":                    "map[anonymous:2 dated:1 rotated:2 stamped:1 undated:1]",
+		"":                    "map[anonymous:2 dated:1 rotated:2 stamped:1 undated:2]",
 		", headers: {id: []}": "map[anonymous:2 dated:2 rotated:2 stamped:2 undated:2]",
 	} {
 		addr := testserver.FreeAddr(t)

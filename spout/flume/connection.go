@@ -12,6 +12,7 @@ import (
 	"math"
 	"net"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/topo/topo/spout/internal/intake"
@@ -23,6 +24,9 @@ type connection struct {
 	in      *intake.Intake[Message]
 	closing context.Context
 	from    string
+
+	unconfirmed *unconfirmed
+	watching    sync.WaitGroup // the goroutine that waits for input while a batch is delivered
 }
 
 // readFor sets the time-out for the next reads; 0 means none. Once the spout is closing, all reads fail.
@@ -74,6 +78,7 @@ func (c *connection) serve() error {
 	}
 	for first, complete := true, true; complete; first = false {
 		c.readFor(0)
+		c.watching.Wait()
 		if _, err := conn.peek(); err != nil {
 			return ignoreEOF(err)
 		}
@@ -99,7 +104,7 @@ func (c *connection) serveCall(conn peekConn, first bool) (complete bool, _ erro
 	err = frame.Fill(rest)
 	switch {
 	case err == nil:
-		complete, err = true, c.deliver(frame, first)
+		complete, err = true, c.deliver(conn, frame, first)
 	case errors.Is(err, intake.ErrTooLarge):
 		err = c.in.TooLarge()
 	case !errors.Is(err, intake.ErrFull):
@@ -108,9 +113,12 @@ func (c *connection) serveCall(conn peekConn, first bool) (complete bool, _ erro
 	}
 	frame.Release()
 
-	if intake.Temporary(err) {
+	switch {
+	case errors.Is(err, errAbandoned):
+		return false, err
+	case intake.Temporary(err):
 		c.in.Refused()
-	} else if err != nil {
+	case err != nil:
 		c.in.Rejected(c.from, err)
 	}
 	_ = c.SetWriteDeadline(time.Now().Add(intake.CloseTimeout)) // the write blocks only if the sender never reads
@@ -118,14 +126,27 @@ func (c *connection) serveCall(conn peekConn, first bool) (complete bool, _ erro
 	return complete, err
 }
 
-func (c *connection) deliver(frame *intake.Buffer, first bool) error {
+// deliver emits a call's events, and waits for their acks. Meanwhile it watches the connection, because an agent that
+// times out disconnects, and may resend the batch before this attempt has ended.
+func (c *connection) deliver(conn peekConn, frame *intake.Buffer, first bool) error {
 	call, err := parseCall(frame.Bytes, first, c.in.Authentic)
 	if err != nil {
 		return err
 	}
-	from, arrived := intake.Host(c.from), time.Now().UTC()
-	next := func() Message { return Message{call.next(), from, arrived} }
-	return c.in.Deliver(context.Background(), frame, call.count, next)
+	attempt := c.unconfirmed.begin(call.firstEvent)
+	c.readFor(0)
+	c.watching.Go(func() {
+		if _, err := conn.peek(); err != nil && c.closing.Err() == nil {
+			_ = attempt.end(errAbandoned) // it does nothing once the batch has its answer
+		}
+	})
+	from, arrived := intake.Host(c.from), attempt.arrived
+	next := func() Message {
+		m := Message{call.next(), from, arrived}
+		arrived = arrived.Add(time.Nanosecond)
+		return m
+	}
+	return attempt.end(c.in.Deliver(context.Background(), frame, call.count, next))
 }
 
 // ignoreEOF ignores the end of a connection between calls. A sender need not end its zlib stream first.

@@ -27,7 +27,8 @@ type Message struct {
 	Event
 	// From is the sender's IP address.
 	From string
-	// Arrived is when its batch had been read, in UTC.
+	// Arrived is when its batch had been read, in UTC, plus a nanosecond for each earlier event of the batch. If the batch
+	// is resent because the spout refused it, or because the agent disconnected before the answer, it keeps its first time.
 	Arrived time.Time
 }
 
@@ -42,7 +43,7 @@ func Spout(cfg listen.Config) topology.SpoutFactory[Message, Receipt] {
 		if err != nil {
 			return nil, err
 		}
-		s := &spout{in: in, listener: listener}
+		s := &spout{in: in, listener: listener, unconfirmed: unconfirmed{batches: map[uint64]unconfirmedBatch{}}}
 		s.closing, s.startClosing = context.WithCancel(context.Background())
 		s.serving.Go(s.accept)
 		return s, nil
@@ -56,6 +57,7 @@ type spout struct {
 	closing      context.Context
 	startClosing context.CancelFunc
 	serving      sync.WaitGroup
+	unconfirmed  unconfirmed
 }
 
 func (s *spout) Next(ctx context.Context) (Message, Receipt, error) {
@@ -83,8 +85,9 @@ func (s *spout) accept() {
 			return
 		}
 		s.serving.Go(func() {
+			c := &connection{Conn: conn, in: s.in, unconfirmed: &s.unconfirmed, closing: s.closing, from: conn.RemoteAddr().String()}
+			defer c.watching.Wait()
 			defer conn.Close()
-			c := &connection{Conn: conn, in: s.in, closing: s.closing, from: conn.RemoteAddr().String()}
 			defer context.AfterFunc(s.closing, func() { c.readFor(0) })()
 			if err := c.serve(); err != nil && s.closing.Err() == nil {
 				s.in.Warn("dropped a connection", "from", c.from, "error", err)

@@ -19,6 +19,8 @@ type call struct {
 	// count is the number of events. Each call of next returns one of them.
 	count int
 	next  func() Event
+	// firstEvent is the encoding of the first event.
+	firstEvent []byte
 }
 
 var errToken = errors.New("an event's header " + TokenHeader + " is missing or wrong: set it with a static interceptor")
@@ -47,9 +49,11 @@ func parseCall(data []byte, first bool, authentic func(token []byte) bool) (call
 		return call{}, fmt.Errorf("there is no call %.40q: this is Flume's Avro source, with append and appendBatch", name)
 	}
 
+	var firstEvent []byte
 	count, ahead := 0, d
 	for left := int64(0); more(&ahead, &left); count++ {
 		var token []byte
+		start := ahead.rest
 		ahead.visitEvent(func(name, value []byte) {
 			if string(name) == TokenHeader {
 				token = value
@@ -57,6 +61,9 @@ func parseCall(data []byte, first bool, authentic func(token []byte) bool) (call
 		})
 		if ahead.err == nil && !authentic(token) {
 			return call{}, errToken
+		}
+		if count == 0 {
+			firstEvent = start[:len(start)-len(ahead.rest)]
 		}
 	}
 	if err := ahead.end(); err != nil {
@@ -68,7 +75,7 @@ func parseCall(data []byte, first bool, authentic func(token []byte) bool) (call
 		e := d.event()
 		delete(e.Headers, TokenHeader)
 		return e
-	}}, nil
+	}, firstEvent}, nil
 }
 
 // skipHandshake skips the hashes by which the two sides would compare their protocols' texts. Those texts differ among

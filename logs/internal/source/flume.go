@@ -127,8 +127,8 @@ func (e *eventReader) identify(r *record.Record, event flume.Event) {
 	}
 	if t, ok := headerTime(header(e.time)); ok {
 		r.Time = t
-	} else if named && !e.idByDefault { // with the default id, finalIdentity does this
-		r.Time = time.Time{} // its time so far is that of this delivery, and would differ in the next
+	} else if named && !e.idByDefault { // the default id needs the time: see finalID
+		r.Time = time.Time{} // its time so far is that of this delivery, and can differ in the next
 	}
 }
 
@@ -138,23 +138,20 @@ func headerTime(header string) (time.Time, bool) {
 	return t, err == nil && logtime.InRange(t)
 }
 
-// finalIdentity returns the id and the time of an event that has the default id, once parsing has shown whether the
-// event has a time of its own. Until then the record keeps its arrival as the reference time, which gives a syslog line
-// its year.
+// finalID returns the id of an event that has the default id, once parsing has shown whether the event has a time of its
+// own. reference is the time that the record had before: its header's, or else its arrival.
 //
-// An event with no time of its own cannot keep its arrival, which differs when it is sent again. If a header gives the
-// event a time, that time goes into the id, since nothing else tells the event from the same line at the same offset
-// after a rotation.
-func (e *flumeEvents) finalIdentity(unparsed, parsed record.Record) (string, time.Time) {
-	id := layout.SplitID(parsed.ID)
-	if !id.HasHash() || !parsed.Time.Equal(unparsed.Time) {
-		return parsed.ID, parsed.Time
+// If the event has no time of its own, the reference time goes into the id, since nothing else tells the event from the
+// same line at the same offset after a rotation. Offsets that go back do not: the start of the new file may have gone to
+// another collector, or may have been lost with a memory channel.
+func finalID(parsed *record.Record, reference time.Time) string {
+	if !parsed.Time.Equal(reference) {
+		return parsed.ID
 	}
-	header, _ := unparsed.Field(e.time)
-	if t, ok := headerTime(header); ok {
-		return id.At(t), t
+	if id := layout.SplitID(parsed.ID); id.HasHash() {
+		return id.At(reference)
 	}
-	return parsed.ID, time.Time{}
+	return parsed.ID
 }
 
 // idOf returns the id that an event's headers give it, if it has them all. If the last header is a number, it is taken

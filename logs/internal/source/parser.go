@@ -16,7 +16,7 @@ type Parser struct {
 	parser *stage.Parser
 	log    *slog.Logger
 	open   func(*record.Record) error // takes a record's text out of its envelope; or nil
-	events *flumeEvents               // nil unless the records need finalIdentity
+	events bool                       // the records need finalID
 }
 
 // NewTaskParser expands the variables that parsing needs.
@@ -24,7 +24,7 @@ func (s *Source) NewTaskParser(log *slog.Logger) (*Parser, error) {
 	parser, err := s.NewParser()
 	p := &Parser{parser: parser, log: log, open: s.Opener(log)}
 	if in, ok := s.Input.(*Flume); ok && in.events.idByDefault {
-		p.events = in.events
+		p.events = true
 	}
 	return p, err
 }
@@ -38,12 +38,12 @@ func (p *Parser) Parse(r *record.Record) error {
 		}
 		*r = opened
 	}
-	reference, headers := r.Time, r.Fields
+	reference := r.Time
 	if err := p.parser.Parse(r); err != nil {
 		return err
 	}
-	if p.events != nil {
-		r.ID, r.Time = p.events.finalIdentity(record.Record{Time: reference, Fields: headers}, *r)
+	if p.events {
+		r.ID = finalID(r, reference)
 	}
 	p.parser.WarnOnce(p.log, r)
 	return nil
@@ -76,10 +76,10 @@ func (s *Source) NewChain() (*Chain, error) {
 	return &Chain{p, steps}, cmp.Or(parseErr, cleanErr)
 }
 
-// NewQuietParser returns a parser that logs nothing, and that leaves a Flume event's id and time as they are.
+// NewQuietParser returns a parser that logs nothing, and that leaves a Flume event's id as it is.
 func (s *Source) NewQuietParser() (*Parser, error) {
 	p, err := s.NewTaskParser(slog.New(slog.DiscardHandler))
-	p.events = nil
+	p.events = false
 	return p, err
 }
 
