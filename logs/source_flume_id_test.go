@@ -1,15 +1,18 @@
 package logs
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"path/filepath"
 	"testing"
 
 	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/spout/flume"
+	"github.com/topo/topo/topology"
 )
 
 // sendEvent calls append on a connection of its own, as an agent would, and waits for the answer.
@@ -55,7 +58,7 @@ sinks: [{name: out, sqlite: {path: %q, flush: 1ms}}]`, addr, settings, filepath.
 			send("dated", `,"time":"2020-01-05T00:00:00Z"`, stamp) // the agent crashed, and read it again
 			send("rotated", "", stamp)
 			send("stamped", "", "1600000000000")
-			send("undated", "", "")
+			send("undated", "", "") // the first was confirmed, so this may be a line of the next file
 			send("anonymous", "", "")
 		}
 		rows, ids := map[string]int{}, map[string]bool{}
@@ -69,5 +72,35 @@ sinks: [{name: out, sqlite: {path: %q, flush: 1ms}}]`, addr, settings, filepath.
 		if fmt.Sprint(rows) != want {
 			t.Errorf("with %q: %v", settings, rows)
 		}
+	}
+}
+
+func TestARepeatedRecordIsOneDeadLetter(t *testing.T) {
+	web, agents := testserver.FreeAddr(t), testserver.FreeAddr(t)
+	p := serve(t, fmt.Sprintf(`
+sources: [{name: web, http: {listen: %q}, format: json}, {name: agents, flume: {listen: %q}, format: json}]
+sinks: [{name: out, sqlite: {path: %q}}]`, web, agents, filepath.Join(t.TempDir(), "logs.db")))
+	send := func(body, stamp string) {
+		headers := map[string]string{"host": "web1", "file": "/var/log/app.log", "byteoffset": "0", "timestamp": stamp}
+		sendEvent(t, agents, flume.Event{Headers: headers, Body: []byte(body)})
+	}
+	for _, stamp := range []string{"1600000000000", "1600000005000"} {
+		postLines(t, http.DefaultClient, "http://"+web, "keyed\ntwins\ntwins", "Idempotency-Key", "k")
+		postLines(t, http.DefaultClient, "http://"+web, "keyless")
+		send("resent", "1600000000000")
+		send("rotated", stamp)
+		send("unstamped", "")
+	}
+	p.drain()
+	letters := map[string]int{}
+	for letter, err := range topology.ReadDeadLetters(filepath.Join(p.dataDir, "test")) {
+		var r Record
+		if err = cmp.Or(err, letter.Decode(&r)); err != nil {
+			t.Fatal(err)
+		}
+		letters[r.Message]++
+	}
+	if got, want := fmt.Sprint(letters), "map[keyed:1 keyless:2 resent:1 rotated:2 twins:2 unstamped:2]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }

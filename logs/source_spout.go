@@ -6,6 +6,10 @@ import (
 	"io"
 	"slices"
 
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/topo/topo/internal/base/opaque"
+	"github.com/topo/topo/internal/base/option"
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/source"
 	"github.com/topo/topo/spout"
@@ -27,11 +31,11 @@ func (s *Source) addSpout(t *topology.Topology, once bool, opts []topology.Optio
 		return topology.AddSpout(t, s.Name(), asRecords(in.Connect, s.spec, once), single...)
 	case *source.HTTP:
 		if !once {
-			return topology.AddSpout(t, s.Name(), asRecords(in.Connect, s.spec, once), single...)
+			return topology.AddSpout(t, s.Name(), asRecords(in.Connect, s.spec, once), append(single, identifyResends)...)
 		}
 	case *source.Flume:
 		if !once {
-			return topology.AddSpout(t, s.Name(), asRecords(in.Connect, s.spec, once), single...)
+			return topology.AddSpout(t, s.Name(), asRecords(in.Connect, s.spec, once), append(single, identifyResends)...)
 		}
 	}
 	nothing := func(ctx context.Context, task topology.Task) (topology.Spout[Record, topology.Position], error) {
@@ -40,6 +44,13 @@ func (s *Source) addSpout(t *topology.Topology, once bool, opts []topology.Optio
 	}
 	return topology.AddSpout(t, s.Name(), nothing, single...)
 }
+
+// identifyResends gives a record that its sender repeats the same dead letter again. The time counts, since it is all that
+// tells a Flume event from the same line at the same offset after a rotation.
+var identifyResends = opaque.New[topology.Option](option.Private{Identify: func(pointer any) uint64 {
+	r := pointer.(*Record)
+	return xxhash.Sum64String(r.ID) + uint64(r.Time.UnixNano())
+}})
 
 // A recordSpout is a connector's spout whose values become records before they are emitted.
 type recordSpout[T, ID any] struct {

@@ -129,6 +129,9 @@ func locateSpout[T, ID, S any](c *component) {
 	default:
 		c.unresumable = fmt.Errorf("it cannot take part in checkpoints, which a topology with state needs: "+
 			"its ids, of type %s, have no position (see topology.Position)", id)
+		if identify := c.identify; identify != nil { // without checkpoints, a position serves only the ids of dead letters
+			engine.SetLocate(c.Component, func(v *T, _ *ID) engine.Position { return engine.Position{Next: int64(identify(v))} })
+		}
 	}
 	switch id, want := reflect.TypeFor[ID](), reflect.TypeFor[StableNamer](); {
 	case reflect.PointerTo(id).Implements(want):

@@ -86,6 +86,9 @@ func (c *component) applyPrivate(p option.Private) {
 		c.Numbering = p.Numbering
 	}
 	c.EmitsOnce = c.EmitsOnce || p.EmitsOnce
+	if p.Identify != nil {
+		c.identify = p.Identify
+	}
 	if p.ConfigKeys != nil {
 		c.configuration = &topov1.Configuration{Keys: map[string]string{}}
 		for optionName, key := range p.ConfigKeys {

@@ -52,6 +52,8 @@ type component struct {
 	methods     []namedMethod
 	timers      []*keyed.Spec // from OnTimer
 	unresumable error         // why the spout cannot take part in checkpoints
+
+	identify func(pointer any) uint64 // see option.Private
 }
 
 // New returns an empty topology. Its name and those of its components have 1 to 63 ASCII letters, digits, '_', '.'

@@ -35,6 +35,10 @@ type Private struct {
 
 	// EmitsOnce declares that the bolt emits at most one value for each input, which spares it the cost of a Numbering.
 	EmitsOnce bool
+
+	// Identify is for a spout whose ids have no position. Given a pointer to a value, it returns a hash that is the same
+	// whenever the source delivers that value again, and differs for any other. Dead letters get their ids from it.
+	Identify func(pointer any) uint64
 }
 
 // Numbering tells apart the values that a bolt emits under one id for one input.
