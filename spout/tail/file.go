@@ -38,6 +38,7 @@ type file struct {
 	fromWindows bool   // it has a byte-order mark or CRLF
 	holding     bool   // its last line is unfinished, and waits for its end
 	checksums   []byte // for the records that were read since the last save
+	lookedBack  bool   // no further record can continue one of the previous file
 	seeded      bool   // seedChecksums has run for it
 
 	// changed is when the file was last seen to grow, by the local clock. The modification time cannot show how long

@@ -59,6 +59,8 @@ type follower struct {
 	last  []batch // the final records of files that are gone, flushed from their splitters
 	chunk []byte
 
+	lostEnds map[string][]byte // by name: see noteLostEnd
+
 	// Archives are read one after another, since unpacking takes memory and cannot start in the middle.
 	unpacking *file
 	packed    []*file // the archives that wait until unpacking is free

@@ -93,6 +93,7 @@ func (r *follower) read(f *file, o *openFile, lines []Record) ([]Record, error) 
 		}
 		f.next++
 	}
+	r.lookBack(f, lines)
 	return lines, nil
 }
 

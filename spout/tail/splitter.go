@@ -191,6 +191,9 @@ func (s *splitter) flush(out []Record) []Record {
 		s.scan()
 	}
 	s.endPart(true)
+	if last := len(s.out) - 1; last >= len(out) && s.out[last].End == s.offset {
+		s.out[last].Unfinished = s.record.inLine
+	}
 	s.buffer, s.stamps = nil, nil
 	out, s.out = s.out, nil
 	return out

@@ -61,6 +61,8 @@ type Config struct {
 	// Wait is how long a file must be quiet before its last record counts as whole. The default is a second.
 	// A line with no newline waits until it ends, or until its file is rotated, deleted or closed.
 	Wait time.Duration
+	// LookBack makes the spout set [Record.Before], for which it reads the end of a rotated file a second time.
+	LookBack bool
 
 	// StartAtEnd skips what the files hold when the spout runs for the first time. Files that appear later, even while
 	// the spout is stopped, are read from their beginnings.
@@ -92,6 +94,11 @@ type Record struct {
 	// Cut reports that this is a part of a record that was cut, at the limit or within a line. Such parts keep the line
 	// ends between them, so they are joined with nothing.
 	Cut bool
+	// Unfinished reports that the record's last line has no line end, so that its writer may have paused within it.
+	Unfinished bool
+	// Before is set, with [Config.LookBack], if the record continues one that began in the previous file of its log. It
+	// is the text up to this record, or empty if that is not known. A replay may no longer know it.
+	Before *string
 	// Start is the Offset of the record's first part. A record has later parts if it is cut, or continues after a
 	// pause.
 	Start int64
