@@ -16,6 +16,7 @@ import (
 // A wordList finds any number of words in one pass.
 type wordList struct {
 	automaton         ahocorasick.AhoCorasick
+	forms             []string // sorted
 	shortest, longest int
 	// starts is a Bloom filter of the words' first bytes. It lets most of a text
 	// skip the automaton, which is slow.
@@ -55,7 +56,7 @@ func newWordList(words []string) *wordList {
 		return nil
 	}
 	builder := ahocorasick.NewAhoCorasickBuilder(ahocorasick.Opts{MatchKind: ahocorasick.StandardMatch})
-	w := &wordList{automaton: builder.Build(slices.Compact(slices.Clone(forms))), shortest: len(forms[0])}
+	w := &wordList{automaton: builder.Build(slices.Compact(slices.Clone(forms))), forms: forms, shortest: len(forms[0])}
 	for _, form := range forms {
 		w.shortest, w.longest = min(w.shortest, len(form)), max(w.longest, len(form))
 	}

@@ -148,7 +148,7 @@ func (in *Files) Connect(s *Source, task topology.Task, once bool) (c Connection
 	if err != nil {
 		return c, err
 	}
-	settings.StopAtEnd, settings.Handover = once, s.Handover()
+	settings.StopAtEnd, settings.Handover, settings.LookBack = once, s.Handover(), s.marksFragments()
 	dir, err := task.Dir()
 	if err != nil {
 		return c, err
@@ -180,6 +180,7 @@ func (in *Files) Check(ctx context.Context) error {
 type recorder struct {
 	host   string
 	groups map[string]fileLabels // by pattern
+	marker *fragmentMarker
 
 	// These belong to the previous line. They save a look-up, since lines come in long runs from one file.
 	pattern, path string
@@ -199,6 +200,8 @@ func (c *recorder) fill(r *record.Record, line *tail.Record) {
 	r.System, r.Fields = c.labels.system, c.labels.fields
 	if line.Cut || line.Start < line.Offset {
 		r.Fields = append(record.PartFields(layout.FileID(line.Origin, line.Start), line.Cut), r.Fields...)
+	} else if line.Unfinished || line.Before != nil {
+		c.marker.mark(r, line.Unfinished, line.Before)
 	}
 }
 

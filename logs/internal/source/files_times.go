@@ -80,6 +80,7 @@ func (s *Source) TimedRecorder(settings FilesSettings, reread rereader, log *slo
 	if err := errors.Join(err, s.CheckHostZone()); err != nil {
 		return nil, err
 	}
+	records.marker = s.newFragmentMarker(p)
 	hostZone, zone := p.Zones()
 	c := &fileClock{host: hostZone.String(), zone: zone, reread: reread, files: map[uint64]*fileOrder{}}
 	switch {

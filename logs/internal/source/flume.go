@@ -38,6 +38,8 @@ func readFlumeInput(m *conf.Map) Input {
 // Connect configures the server that Flume agents send to.
 func (in *Flume) Connect(s *Source, task topology.Task, _ bool) (Connection[flume.Message, flume.Receipt], error) {
 	cfg, err := conf.Resolve(in.settings)
+	parser, parserErr := s.NewParser()
+	lines := flumeLines{marker: s.newFragmentMarker(parser), cut: map[record.Origin]string{}}
 	ids, events := newArrivals(), in.events.newReader(s.Name, task.Logger())
 	toRecord := func(m flume.Message) record.Record {
 		r := record.Record{ID: ids.nextID(), Time: m.Arrived}
@@ -46,9 +48,12 @@ func (in *Flume) Connect(s *Source, task topology.Task, _ bool) (Connection[flum
 		r.Origin.Offset, _ = strconv.ParseInt(m.Headers[record.FlumeOffset], 10, 64)
 		events.fill(&r, m.Event)
 		events.identify(&r, m.Event)
+		if lines.marker != nil {
+			lines.mark(&r)
+		}
 		return r
 	}
-	return Connection[flume.Message, flume.Receipt]{flume.Spout(cfg), toRecord}, err
+	return Connection[flume.Message, flume.Receipt]{flume.Spout(cfg), toRecord}, cmp.Or(err, parserErr)
 }
 
 // flumeEvents says how Flume's events become records, whether they come from an agent or from Kafka.

@@ -23,9 +23,8 @@ import (
 // Source is one entry of the configuration's `sources`.
 type Source struct {
 	stage.Stages
-	Name    string
-	Input   Input
-	Ordered bool // some sink needs the records of a key in their order
+	Name  string
+	Input Input
 	// Handover says whose positions a files source may resume from. It is set once the whole configuration has been read.
 	Handover func() *tail.Handover
 }

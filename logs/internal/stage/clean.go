@@ -58,7 +58,7 @@ func (c *Cleaning) ReadCleaning(source *conf.Map, p *Parsing) {
 		m.Close()
 	}
 	p.Format = c.masking.guard(p.Format)
-	p.hasMask = c.Masks
+	p.hasMask, p.newMaskers = c.Masks, c.masking.makers
 	if c.Masks && p.keepUnparsed {
 		source.Get("on_error").Failf("a record that does not parse cannot be masked by field, so a source with a mask " +
 			"must not store it: remove this key")

@@ -18,8 +18,12 @@ type masking struct {
 	placeholders []string   // the `with` of each mask
 	constants    []constant // the values that are set after a mask, which must stay when the record is masked again
 	hashes       bool       // some mask has a `hash`
-	fields       []string   // the `fields` of all the masks
+	makers       []maskMaker
+	fields       []string // the `fields` of all the masks
 }
+
+// A maskMaker makes the Masker of one mask, for records of a format.
+type maskMaker func(*conf.Env, format.Format) (*mask.Masker, error)
 
 // guard returns a format that also looks at a delimited file's header for sensitive names. Otherwise `columns` could
 // rename a secret column, and hide it from the masks.
@@ -67,7 +71,7 @@ func readMask(m *conf.Map, all *masking) rule {
 		return
 	})
 
-	return func(env *conf.Env, task *cleanTask) (_ step, err error) {
+	newMasker := func(env *conf.Env, of format.Format) (_ *mask.Masker, err error) {
 		rules := rules
 		rules.Placeholders = all.placeholders
 		if key != nil {
@@ -82,10 +86,18 @@ func readMask(m *conf.Map, all *masking) rule {
 			}
 			rules.Words = append(words, rules.Words...)
 		}
-		if f, ok := task.Format.(format.Delimited); ok && !f.Quoted && !f.Rest {
+		if f, ok := of.(format.Delimited); ok && !f.Quoted && !f.Rest {
 			rules.Separator = f.Separator
 		}
-		return task.addMask(mask.New(rules), all), nil
+		return mask.New(rules), nil
+	}
+	all.makers = append(all.makers, newMasker)
+	return func(env *conf.Env, task *cleanTask) (step, error) {
+		masker, err := newMasker(env, task.Format)
+		if err != nil {
+			return nil, err
+		}
+		return task.addMask(masker, all), nil
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/format"
 	"github.com/topo/topo/logs/internal/logtime"
+	"github.com/topo/topo/logs/internal/mask"
 	"github.com/topo/topo/logs/internal/record"
 )
 
@@ -47,14 +48,16 @@ type Parsing struct {
 
 	keepUnparsed bool // a record that is not of the format goes on, with record.ParseErrorField
 	OwnOrigin    bool // the source reads files; any other source gets a record's host and file from its sender
+	Ordered      bool // some sink needs the records of a key in their order, and so passes them to a later hop
 	Unframed     bool // headers and comments of its delimited format arrive as records
 
 	// The source's rules set the remaining fields.
-	hasMask    bool     // the source has a mask, so the stored error texts must quote nothing of the record
-	openSystem bool     // a record's own text can name its system
-	setSystems []string // the systems that rules set
-	ruleFields []string // the fields that rules set
-	ruleInputs []string // the names that rules use; such a member stays a field even if a search takes it for a role
+	hasMask    bool        // the source has a mask, so the stored error texts must quote nothing of the record
+	newMaskers []maskMaker // one for each mask
+	openSystem bool        // a record's own text can name its system
+	setSystems []string    // the systems that rules set
+	ruleFields []string    // the fields that rules set
+	ruleInputs []string    // the names that rules use; such a member stays a field even if a search takes it for a role
 	Warnings   []string
 }
 
@@ -114,6 +117,7 @@ type Parser struct {
 	added    []record.Field
 	scratch  []format.Member
 	table    table
+	masks    []*mask.Masker // nil until a fragment needs them
 	clock    timeReader
 	reading  logtime.Reading // of the last record's own time; or zero
 

@@ -3,10 +3,13 @@ package stage
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/format"
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/mask"
 	"github.com/topo/topo/logs/internal/record"
 )
 
@@ -21,6 +24,10 @@ var (
 		"max_record of its files")
 	ErrLateSecret = errors.New("these lines arrived after the start of their record had been read, so a mask could " +
 		"miss a secret that the earlier lines name: if the writer pauses within a record, raise wait in the source's files")
+	errOpenEnd = errors.New("the line may be incomplete, and ends in what could be the start of a secret, which a mask " +
+		"would miss: make its writer end each line, and not split it")
+	errOpenStart = errors.New("the text may continue a record that a rotation or its sender has split, so a mask could " +
+		"miss a secret that starts, or is named, in the earlier part")
 )
 
 // A table caches a delimited format, as configured by the header of the last record.
@@ -30,27 +37,81 @@ type table struct {
 	utc    bool
 }
 
-// partKind reports whether a record is a part of one that was cut, and whether it is a part other than the first.
-func partKind(r *record.Record) (cut, later bool) {
+// UnknownStart is the part_of of a record that may continue one whose id is not known, as after a rotation.
+var UnknownStart = layout.FileID(0, 0)
+
+// A partKind says how a record relates to the whole that its writer meant.
+type partKind int
+
+const (
+	wholeRecord partKind = iota
+	// The next two look whole, and may be. They are marked only for the sake of a mask.
+	openEnd   // its last line has no line end
+	openStart // it is the first of its file, and may continue the last of the previous file
+	latePart
+	firstCutPart
+	laterCutPart
+)
+
+func kindOf(r *record.Record) partKind {
 	first, _ := r.Field(record.PartOfField)
 	if first == "" || layout.SplitID(first).Place != first { // a log may have a field of that name too
-		return false, false
+		return wholeRecord
 	}
-	_, cut = r.Field(record.TruncatedField)
-	return cut, !strings.HasPrefix(r.ID, first)
+	_, cut := r.Field(record.TruncatedField)
+	switch isFirst := strings.HasPrefix(r.ID, first); {
+	case cut && isFirst:
+		return firstCutPart
+	case cut:
+		return laterCutPart
+	case isFirst:
+		return openEnd
+	case first == UnknownStart:
+		return openStart
+	}
+	return latePart
 }
 
-// checkPart reports whether a record is a later part of a split record. A source with a mask refuses every later part,
-// and also the first part of a record that was cut.
+// checkPart reports whether a record is a later part of a split record. A source with a mask refuses every part in
+// which it could miss a secret.
 func (p *Parser) checkPart(r *record.Record) (later bool, _ error) {
-	cut, later := partKind(r)
+	kind := kindOf(r)
 	switch {
-	case p.hasMask && cut:
-		return false, ErrCutSecret
-	case p.hasMask && later:
+	case kind == wholeRecord:
+		return false, nil
+	case !p.hasMask:
+	case kind == latePart:
 		return false, ErrLateSecret
+	case kind == openStart:
+		return false, errOpenStart
+	case kind != openEnd:
+		return false, ErrCutSecret
+	case p.anyMask(func(m *mask.Masker) bool {
+		return m.MayEndInSecret(r.Message) || r.Parsed && m.MayEndInSecret(record.ValidText(record.View(r.Raw)))
+	}):
+		return false, errOpenEnd
 	}
-	return later, nil
+	if kind <= openStart && !p.Ordered { // no later hop needs the mark
+		r.Fields = slices.DeleteFunc(slices.Clone(r.Fields), func(f record.Field) bool { return f.Name == record.PartOfField })
+	}
+	return kind == latePart || kind == laterCutPart, nil
+}
+
+// IsSafeAfter reports whether the source has masks, and they need not see the earlier text of a record to mask the rest.
+func (p *Parser) IsSafeAfter(before, rest string) bool {
+	return p.hasMask && before != "" && !p.anyMask(func(m *mask.Masker) bool { return m.HidesMore(before, rest, "") })
+}
+
+// anyMask reports whether doubts is true for one of the source's masks, or whether they cannot be made.
+func (p *Parser) anyMask(doubts func(*mask.Masker) bool) bool {
+	for _, newMasker := range p.newMaskers[len(p.masks):] {
+		m, err := conf.Resolve(func(env *conf.Env) (*mask.Masker, error) { return newMasker(env, p.Format) })
+		if err != nil { // the clean stage reports this error
+			return true
+		}
+		p.masks = append(p.masks, m)
+	}
+	return slices.ContainsFunc(p.masks, doubts)
 }
 
 // split appends the members of a record to dst. It returns ErrDropped for a header or a comment.

@@ -65,7 +65,7 @@ func (k *Remasker) MaskID(r *record.Record) error { return k.ids.apply(r) }
 // CheckReadable refuses a stored record that a source with a mask would not have kept: one that could not be decoded or
 // parsed, or a part of a split record. A mask may have missed a secret in it.
 func CheckReadable(r *record.Record) error {
-	if cut, later := partKind(r); cut || later {
+	if kindOf(r) > openEnd {
 		return fmt.Errorf("a mask cannot be sure of reading the record %s, which is only a part of a longer one", r.ID)
 	}
 	for _, flag := range []string{record.EncodingErrorField, record.ParseErrorField} {

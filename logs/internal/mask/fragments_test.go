@@ -1,0 +1,61 @@
+package mask
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// TestNoCutLeavesAPartOfASecret cuts each line at every byte of its secret, which stands between the bars.
+func TestNoCutLeavesAPartOfASecret(t *testing.T) {
+	fields, patterns := Rules{Fields: []string{"password"}}, func(name string) Rules { return Rules{Patterns: []string{name}} }
+	for line, rules := range map[string]Rules{
+		"paid with |4111111111111111| today":                 patterns("card"),
+		"paid with |4111 1111 1111 1111| today":              patterns("card"),
+		"call |13800138000| now":                             patterns("phone"),
+		"call |415-555-2671| now":                            patterns("phone"),
+		"of |11010519491231002X| here":                       patterns("id_card"),
+		"to |ann.lee@mail.example.com| sent":                 patterns("email"),
+		"login password=|hunter2| user=kim":                  fields,
+		"login password='|red fox 9|' user=kim":              fields,
+		"the password is |hunter2|":                          fields,
+		"open postgres://app:|s3cr3t|@db/shop":               fields,
+		"open kim:|s3cr3t|@tcp(db)/shop":                     fields,
+		"sent <password>|hunter2|</password>":                fields,
+		`set {"value":"|hunter2|","name":"password"}`:        fields,
+		"Invalid value '|hunter2|' for field 'password' now": fields,
+		"about |Blue Heron| today":                           {Words: []string{"blue heron"}},
+		"ssn=|078-05-1120|; ok":                              {Expressions: []*regexp.Regexp{regexp.MustCompile(`(?i)SSN=(\d{3}-\d\d-\d{4});`)}},
+	} {
+		rules.With = "***"
+		m, parts := New(rules), strings.Split(line, "|")
+		text, secret := strings.Join(parts, ""), span{len(parts[0]), len(parts[0]) + len(parts[1])}
+		if hidden, _ := m.hidden(text); !secret.within(hidden) {
+			t.Fatalf("%q is not masked", line)
+		}
+		for cut := 1; cut < len(text); cut++ {
+			first, second := text[:cut], text[cut:]
+			if hidden, _ := m.hidden(first); !(span{secret.from, min(cut, secret.to)}).within(hidden) && !m.MayEndInSecret(first) {
+				t.Errorf("the first half %q passes", first)
+			}
+			if hidden, _ := m.hidden(second); !(span{max(0, secret.from-cut), secret.to - cut}).within(hidden) && !m.HidesMore(first, second, "") {
+				t.Errorf("the second half %q passes", second)
+			}
+		}
+	}
+}
+
+func TestAHarmlessEndIsNoSecret(t *testing.T) {
+	m := New(Rules{
+		Fields: []string{"password"}, Patterns: []string{"card"}, Words: []string{"secret"}, With: "***",
+		Expressions: []*regexp.Regexp{regexp.MustCompile(`ssn=(\d{9})`)},
+	})
+	for _, text := range []string{
+		"server started", "closed 3 files", "status 200", "password=", "password=hunter2", "card 4111111111111111", "ssn=", "ssn=078051120",
+		"orderNo=4111", `{"value":"4111"}`,
+	} {
+		if m.MayEndInSecret(text) {
+			t.Errorf("%q is in doubt", text)
+		}
+	}
+}
