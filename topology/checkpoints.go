@@ -84,6 +84,13 @@ func (t Task) CheckpointStore() (url, stateID string) { return t.task.Checkpoint
 // component runs [OnEachHost] and was not submitted from a savepoint.
 func (t Task) MovedFrom(hosts []string) bool { return t.task.MovedFrom(hosts) }
 
+// SetNote makes a spout's later checkpoints have a note about the task as a whole. Any goroutine may call it. A task
+// has one such note, so each call replaces the last.
+//
+// The note is saved as a partition that has no values, and that event time ignores. No other task may use the same
+// name. Resume finds the partition at offset 1, reads its note with [SavedNotes], and can remove it like any other.
+func (t Task) SetNote(partition, note string) { t.task.SetNote(partition, note) }
+
 // Position is where a value lies in its source. A spout can use it as its id type, or have its own ids implement
 // [Positioner]. See [Resumer] for how checkpoints use positions.
 type Position struct {
@@ -100,7 +107,7 @@ var errNoResume = errors.New("it cannot take part in checkpoints, which a topolo
 	"it has no method Resume (see topology.Resumer)")
 
 // SavedNotes returns the notes of the saved positions, by partition. ctx must be the context of a spout's Resume.
-// Only a spout whose ids implement [Noter] needs it.
+// Only a spout whose ids implement [Noter], or that calls [Task.SetNote], needs it.
 func SavedNotes(ctx context.Context) map[string]string { return engine.SavedNotes(ctx) }
 
 // textOf returns a function that calls an optional method of an id, or returns "" if the id lacks the method.

@@ -127,6 +127,27 @@ func (r *renamer) Next(context.Context) (int, renamed, error) {
 
 func (*renamer) Ack(renamed) {}
 
+func TestTheCheckpointKeepsATasksNoteUntilResumeRemovesIt(t *testing.T) {
+	store := t.TempDir()
+	run := func(partition string, moves map[string]int64) map[string]string {
+		r := &renamer{moves: moves}
+		f := &fixture{t: t, Topology: topology.New("test", topology.DataDir(store))}
+		f.tally(topology.AddSpout(f.Topology, "source", func(_ context.Context, task topology.Task) (*renamer, error) {
+			task.SetNote(partition, "about "+partition)
+			return r, nil
+		}), nil)
+		f.run()
+		return r.notes
+	}
+	run("a", map[string]int64{})
+	if got := run("b", map[string]int64{"a": -1}); !maps.Equal(got, map[string]string{"a": "about a"}) {
+		t.Errorf("the second run has the notes %v", got)
+	}
+	if got := run("b", nil); !maps.Equal(got, map[string]string{"b": "about b"}) {
+		t.Errorf("the third run has the notes %v", got)
+	}
+}
+
 func TestTheCheckpointForgetsAReplacedPartitionAndKeepsNotes(t *testing.T) {
 	store := t.TempDir()
 	id := func(name string, next int64, was string) renamed {

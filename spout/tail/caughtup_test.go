@@ -17,7 +17,7 @@ type watch struct {
 func newWatch(r *rig) watch {
 	f, err := newFollower(r.cfg, r.state, r, r.now)
 	r.must(err)
-	_, err = f.resume(nil)
+	_, err = f.resume(nil, nil)
 	r.must(err)
 	r.f = f
 	s := newSpout(f)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -33,6 +34,7 @@ type host interface {
 	Logger() *slog.Logger
 	HostID() string
 	MovedFrom(hosts []string) bool
+	SetNote(partition, note string)
 	CheckpointStore() (url, stateID string)
 }
 
@@ -52,6 +54,7 @@ type follower struct {
 	store    *store
 	host     host
 	now      func() time.Time
+	runID    uint64          // see lineage
 	stop     <-chan struct{} // closed to interrupt a scan; after that, only close may be called
 
 	files []*file
@@ -135,7 +138,7 @@ func newFollower(cfg Config, dir string, host host, now func() time.Time) (*foll
 func loadFollower(cfg Config, s *store, host host, now func() time.Time) (r *follower, err error) {
 	cfg.Wait, cfg.Poll = cmp.Or(cfg.Wait, defaultWait), cmp.Or(cfg.Poll, defaultPoll)
 	r = &follower{
-		cfg: cfg, store: s, host: host, now: now,
+		cfg: cfg, store: s, host: host, now: now, runID: rand.Uint64(),
 		chunk: make([]byte, chunkBytes), mustScan: true, losses: problems{},
 		budget: processBudget(), diskIsShort: diskIsShort,
 	}
@@ -304,6 +307,7 @@ func (r *follower) save() {
 	}
 	if r.saved, r.saveErr = r.now(), r.store.save(positions); r.saveErr == nil {
 		r.dirty, r.mustSave = false, false
+		r.publishRevision()
 		r.releaseExpired()
 	}
 }

@@ -139,6 +139,10 @@ func (r *follower) takeFrom(d donor, passes func(*position) bool) {
 	if taken == 0 {
 		return
 	}
+	if d.name() == s.name() && (s.Lineage.empty() || d.Lineage.includes(s.Lineage.revision())) {
+		s.Lineage = d.Lineage // the donor is this spout in its former folder, so its checkpoints still apply
+	}
+	r.advanceLineage()
 	s.SkippedFiles = append(s.SkippedFiles, d.SkippedFiles...)
 	for folder, until := range d.OldArchives {
 		r.skipArchivesIn(folder, until)

@@ -98,4 +98,5 @@ func (noHost) Add(string, uint64)                {}
 func (noHost) Logger() *slog.Logger              { return slog.New(slog.DiscardHandler) }
 func (noHost) HostID() string                    { return "" }
 func (noHost) MovedFrom([]string) bool           { return false }
+func (noHost) SetNote(string, string)            {}
 func (noHost) CheckpointStore() (string, string) { return "", "" }

@@ -15,6 +15,7 @@ func (r *follower) markGone(f *file, why string) {
 	r.markLost(f, why)
 	r.release(f)
 	f.Gone, r.dirty = true, true
+	r.advanceLineage()
 }
 
 // markLost emits f's record in progress, and reports f's unread bytes as lost unless they already have been.

@@ -122,6 +122,8 @@ type positionsFile struct {
 	Tombstones []tombstone `json:"gone,omitempty"`
 	// StateID names the state that has counted the records before the offsets: see [topology.Task.CheckpointStore].
 	StateID string `json:"state_id,omitempty"`
+	// Lineage tells which checkpoints this position file belongs with: see lineage.go.
+	Lineage lineage `json:"lineage,omitzero"`
 
 	// History has the files that have been forgotten, oldest first.
 	History []*position `json:"history,omitempty"`

@@ -2,7 +2,6 @@ package tail
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -64,12 +63,13 @@ func parsePartitionName(name string) (origin uint64, host string, err error) {
 
 // resume moves each file to its offset in the checkpoint, and polls once. It returns the offsets of the files that have
 // something to read, which event time must wait for, and -1 for each name that the checkpoint can forget.
-func (r *follower) resume(saved map[string]int64) (map[string]int64, error) {
+func (r *follower) resume(saved map[string]int64, notes map[string]string) (map[string]int64, error) {
 	names, own, err := r.claim(saved)
-	store, stateID := r.host.CheckpointStore()
-	if err == nil {
-		err = r.checkOrigins(saved, stateID)
+	if err != nil {
+		return nil, topology.Permanent(err)
 	}
+	store, stateID := r.host.CheckpointStore()
+	hosts, err := r.checkLineage(r.hostShares(saved, notes), stateID)
 	if err != nil {
 		return nil, topology.Permanent(err)
 	}
@@ -80,6 +80,14 @@ func (r *follower) resume(saved map[string]int64) (map[string]int64, error) {
 			"the files are then read as on a first run", r.store.path, store))
 	}
 	r.resumed, r.store.StateID = true, stateID
+	if r.store.Lineage.empty() && len(r.files)+len(saved) > 0 { // with no files, the spout is still free to move
+		r.advanceLineage()
+	}
+	for _, host := range hosts {
+		if _, has := saved[revisionPartition(host)]; has && host != r.host.HostID() {
+			own[revisionPartition(host)] = -1 // the position file has moved here
+		}
+	}
 	r.reportGone(names, saved)
 	for _, f := range r.files {
 		name, known := names[f.Origin]
@@ -130,74 +138,11 @@ func (r *follower) claim(saved map[string]int64) (names map[uint64]string, own m
 		switch origin, host, err := parsePartitionName(name); {
 		case err != nil:
 			return nil, nil, err
-		case known[origin] || host == r.host.HostID():
+		case known[origin] || origin != 0 && host == r.host.HostID():
 			names[origin], own[name] = name, -1
 		}
 	}
 	return names, own, nil
-}
-
-// checkOrigins returns an error if the position file does not go with the checkpoint. Origins are random, so the spout
-// would then take the files that the state has counted for new ones, and read them again.
-func (r *follower) checkOrigins(saved map[string]int64, stateID string) error {
-	s, here := r.store, r.host.HostID()
-	known, hadState := map[uint64]bool{}, len(s.Tombstones) > 0
-	for _, p := range slices.Concat(s.Files, s.History) {
-		known[p.Origin], hadState = true, hadState || p.Start != nil
-	}
-	for _, t := range s.Tombstones {
-		known[t.Origin] = true
-	}
-	// An earlier release, or a run without state, leaves no state id.
-	related := s.StateID == stateID || s.StateID == "" && hadState
-	unknown, own := map[string][]uint64{}, map[string]bool{here: true} // by host; own includes this host's former ids
-	for name, offset := range saved {
-		if origin, host, _ := parsePartitionName(name); known[origin] { // claim has checked the name
-			related, own[host] = true, true
-		} else if offset > 0 { // otherwise the state has none of the file's records
-			unknown[host] = append(unknown[host], origin)
-		}
-	}
-	cure := func(host string) string {
-		return fmt.Sprintf("To continue where the checkpoint left off, copy components/%s/positions.json from the folder of "+
-			"the topology that took it, on %s, to %s. That folder is topologies/NAME in a supervisor's folder, or NAME in a "+
-			"standalone run's data folder. Then start the topology again, in the same way.", s.name(), host, s.path)
-	}
-	const startOver = "rename the spout and give its old name to topology.Forget"
-
-	hosts := slices.Sorted(maps.Keys(unknown))
-	for _, host := range hosts {
-		if !own[host] {
-			continue
-		}
-		// A file that the spout forgets under this state leaves a tombstone, until there are too many.
-		if !related || s.StateID == stateID && len(s.Tombstones) < maxTombstones {
-			fault := "lacks some of them"
-			if r.firstRun {
-				fault = "is missing"
-			}
-			return fmt.Errorf("the checkpoint has files of this host, and %s, which says what they are, %s, so their records "+
-				"would be counted twice\n%s\nTo count them again on purpose, %s", s.path, fault, cure(host), startOver)
-		}
-	}
-	for host := range own { // so that the next start accepts the files that an earlier run forgot without a tombstone
-		for _, origin := range unknown[host][:min(len(unknown[host]), max(0, maxTombstones-len(s.Tombstones)))] {
-			s.Tombstones = append(s.Tombstones, tombstone{Origin: origin})
-		}
-	}
-	if related || len(hosts) == 0 {
-		return nil
-	}
-	from := strings.Join(hosts[:min(len(hosts), 3)], " or ")
-	if r.host.MovedFrom(hosts) {
-		return fmt.Errorf("the checkpoint has files of the host %s, but the spout now runs on %s, where it would take them for "+
-			"new files and count their records twice\n%s If this host cannot see the files, also pin the spout to that host, "+
-			"with topology.OnHost and its labels.\nTo read this host's files as new ones, submit the topology with "+
-			"--forget-hosts (Submission.ForgetHosts), or %s", from, here, cure(from), startOver)
-	}
-	r.host.Logger().Warn("the checkpoint has files of other hosts only, so this host's files are read as new ones: "+
-		"if they are the same files, their records are counted twice", "hosts", len(hosts), "such_as", from)
-	return nil
 }
 
 // maxTombstones is how many tombstones are kept.

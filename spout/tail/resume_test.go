@@ -22,9 +22,12 @@ import (
 type cut struct {
 	positions map[string]int64
 	taken     []string
+	notes     map[string]string // of the partitions that SetNote adds, which positions leaves out
 }
 
-func (c cut) clone() cut { return cut{maps.Clone(c.positions), slices.Clone(c.taken)} }
+func (c cut) clone() cut {
+	return cut{maps.Clone(c.positions), slices.Clone(c.taken), maps.Clone(c.notes)}
+}
 
 // A job plays the engine's part for a rig's followers, and holds them to the rules of topology.Position.
 type job struct {
@@ -40,7 +43,12 @@ func (j *job) tryRestore(from cut) error {
 	f, err := newFollower(j.cfg, j.state, j.rig, j.now)
 	j.must(err)
 	j.f, j.live, j.unsent, j.texts, j.last = f, from.clone(), nil, nil, map[string]Receipt{}
-	own, err := f.resume(from.clone().positions)
+	saved := from.clone().positions
+	for name := range from.notes {
+		saved[name] = 1
+	}
+	j.note = [2]string{}
+	own, err := f.resume(saved, from.notes)
 	if j.live.positions == nil {
 		j.live.positions = map[string]int64{}
 	}
@@ -51,9 +59,20 @@ func (j *job) tryRestore(from cut) error {
 		j.live.positions[name] = next
 		if next < 0 {
 			delete(j.live.positions, name)
+			delete(j.live.notes, name)
 		}
 	}
+	j.takeNote()
 	return err
+}
+
+func (j *job) takeNote() {
+	if j.live.notes == nil {
+		j.live.notes = map[string]string{}
+	}
+	if j.note[0] != "" {
+		j.live.notes[j.note[0]] = j.note[1]
+	}
 }
 
 func (j *job) restore(from cut) { j.Helper(); j.must(j.tryRestore(from)) }
@@ -67,6 +86,7 @@ func (j *job) readNext() bool {
 }
 
 func (j *job) emit(n int) {
+	j.takeNote()
 	for ; n > 0 && len(j.unsent) > 0; n-- {
 		at := j.unsent[0].Position()
 		if at.Next <= j.live.positions[at.Partition] {
@@ -97,6 +117,7 @@ func (j *job) ack() {
 func (j *job) commit() cut {
 	j.ack()
 	j.poll(saveEvery)
+	j.takeNote()
 	return j.live.clone()
 }
 
@@ -369,7 +390,7 @@ func TestPositionsWithoutAStateIDMayHaveForgottenAFile(t *testing.T) {
 	j.wantTaken("one")
 	from := j.commit()
 	from.positions[partitionName(7, "here")] = 5
-	j.f.store.StateID = ""
+	from.notes, j.f.store.StateID, j.f.store.Lineage = nil, "", lineage{} // as an earlier release left them
 	j.f.save()
 	j.restore(from)
 	j.restore(from)

@@ -31,6 +31,7 @@ type rig struct {
 	f     *follower
 	marks []*mark // of the records that f has emitted
 
+	note     [2]string // the last arguments of SetNote
 	problems sync.Map
 	lost     atomic.Uint64 // bytes, over all its followers
 }
@@ -47,6 +48,7 @@ func (r *rig) SetProblem(subject string, err error) { r.problems.Store(subject, 
 func (r *rig) SetGauge(string, float64)             {}
 func (r *rig) HostID() string                       { return cmp.Or(r.host, "here") }
 func (r *rig) MovedFrom([]string) bool              { return r.moved }
+func (r *rig) SetNote(partition, note string)       { r.note = [2]string{partition, note} }
 func (r *rig) CheckpointStore() (string, string)    { return "the store", "the state" }
 func (r *rig) now() time.Time                       { return r.started.Add(r.skipped) }
 func (r *rig) path(name string) string              { return filepath.Join(r.logs, name) }

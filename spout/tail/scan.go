@@ -285,6 +285,7 @@ func (c *scan) register(in *candidate, offset int64) *file {
 	f.Origin, f.Pattern, f.Name, f.Offset = max(1, rand.Uint64()), in.match.pattern, in.match.name, offset
 	f.Seen = c.start.UTC().Truncate(time.Second)
 	c.files = append(c.files, f)
+	c.advanceLineage()
 	if c.resumed {
 		c.addPartition(f)
 	} else if c.afterState {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/topo/topo/topology"
 )
 
 // A spout emits what its follower reads. Four goroutines are involved, and the only lock on their path is the
@@ -98,8 +100,8 @@ func (s *spout) follow() {
 }
 
 // Resume makes the spout take part in checkpoints: see topology.Resumer.
-func (s *spout) Resume(_ context.Context, saved map[string]int64) (map[string]int64, error) {
-	own, err := s.follower.resume(saved)
+func (s *spout) Resume(ctx context.Context, saved map[string]int64) (map[string]int64, error) {
+	own, err := s.follower.resume(saved, topology.SavedNotes(ctx))
 	if err == nil {
 		s.start()
 	}

@@ -133,6 +133,14 @@ func SavedNotes(ctx context.Context) map[string]string {
 	return notes
 }
 
+// A taskNote is a partition that has no values, and exists only to carry a note.
+type taskNote struct{ partition, text string }
+
+// SetNote makes later checkpoints have the note, under a partition that has no values. Any goroutine may call it.
+func (t *Task) SetNote(partition, note string) {
+	t.note.Store(&taskNote{printable.UTF8(partition), printable.UTF8(note)})
+}
+
 // takeNote updates a partition's note to that of its last value. Doing so lazily keeps the spout's Note method off the
 // hot path.
 func (l *ledger[T, ID]) takeNote(p *partition[ID]) {
@@ -251,6 +259,9 @@ func (l *ledger[T, ID]) cut() Cut {
 		if l.resumed {
 			c.Positions[name] = p.Position
 		}
+	}
+	if n := l.task.note.Load(); n != nil && c.Positions != nil {
+		c.Positions[n.partition] = checkpoint.Position{Next: 1, Note: n.text}
 	}
 	if len(ids) > 0 {
 		l.toAck = append(l.toAck, cutIDs[ID]{l.cuts, ids})

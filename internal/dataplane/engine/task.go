@@ -55,6 +55,8 @@ type Task struct {
 
 	awaitedGroups atomic.Int32 // the groups of dead letters that the task has submitted, and that are not durable yet
 
+	note atomic.Pointer[taskNote] // see SetNote
+
 	// The rest belongs to the task's goroutine.
 	lineage
 	journal       journal
