@@ -25,6 +25,8 @@ type file struct {
 
 	ignored bool // the configuration no longer selects it
 	copied  bool // it is a rotated copy, and will not grow
+	// mayVanish says that it was a live log in the last run, and that this run has not found it yet: see vanished.go.
+	mayVanish bool
 
 	reused     bool        // it is marked Truncated only because another file has reused its inode
 	edited     bool        // an edited form of it has been found

@@ -39,7 +39,12 @@ type host interface {
 }
 
 // The counters of a task.
-const lostBytes, lostUnseen, cutRecords = "lost_bytes", "lost_unseen", "cut_records"
+const (
+	lostBytes     = "lost_bytes"
+	lostUnseen    = "lost_unseen"
+	vanishedFiles = "vanished_files"
+	cutRecords    = "cut_records"
+)
 
 // A follower tracks the files and reads them. It belongs to one goroutine, which alternates between two methods:
 //
@@ -143,6 +148,8 @@ func loadFollower(cfg Config, s *store, host host, now func() time.Time) (r *fol
 		budget: processBudget(), diskIsShort: diskIsShort,
 	}
 	host.Add(lostBytes, 0) // Prometheus sees no increase in a series that starts above zero
+	host.Add(lostUnseen, 0)
+	host.Add(vanishedFiles, 0)
 	host.Add(cutRecords, 0)
 	if r.dialect, err = cfg.dialect(); err != nil {
 		return nil, err
@@ -161,6 +168,7 @@ func loadFollower(cfg Config, s *store, host host, now func() time.Time) (r *fol
 		}
 		r.files = append(r.files, f)
 	}
+	r.markLiveLogs()
 	return r, nil
 }
 

@@ -144,7 +144,7 @@ func (r *follower) measure(f *file, o *openFile) error {
 		return err
 	}
 	if content.Size > f.Content.Size {
-		f.changed, f.live, f.copied = r.now(), true, false
+		f.changed, f.live, f.Grew, f.copied = r.now(), true, true, false
 	}
 	r.dirty = r.dirty || content.Size > f.Content.Size || !f.Modified.Equal(info.ModTime())
 	f.Content, f.Modified, f.Packed, f.Born = content, info.ModTime().UTC(), o.packedSize(info), birthTime(o.file)

@@ -85,6 +85,7 @@ func (r *follower) reportLoss(name string, bytes int64, why string) {
 
 // reportGap warns if a log has disappeared without a successor, and later periods of it have been rotated meanwhile.
 // The rotator has then deleted the rest of the log, and perhaps whole periods, whose size is unknown.
+// Without such later periods, the log may have vanished: see vanished.go.
 func (c *scan) reportGap(f *file) {
 	if f.Lost || f.ignored || f.superseded || f.isClosed() {
 		return
@@ -93,6 +94,7 @@ func (c *scan) reportGap(f *file) {
 		return next.admitted.After(f.missing.Add(-searchFor)) && next.Modified.After(f.Modified) &&
 			next.isClosed() && !isBackupName(next.Path) && f.isNamedAfter(next.Path)
 	}) {
+		c.noteVanished(f)
 		return
 	}
 	if !f.Overrun {

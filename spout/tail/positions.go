@@ -36,6 +36,8 @@ type position struct {
 	Packed int64 `json:"packed,omitempty"`
 	// Rotated says that the file has left the path at which it was written.
 	Rotated bool `json:"rotated,omitempty"`
+	// Grew says that the file has grown since it was first found.
+	Grew bool `json:"grew,omitempty"`
 
 	// Every record before Offset has been acked.
 	Offset int64 `json:"offset"`

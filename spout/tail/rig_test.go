@@ -31,9 +31,10 @@ type rig struct {
 	f     *follower
 	marks []*mark // of the records that f has emitted
 
-	note     [2]string // the last arguments of SetNote
-	problems sync.Map
-	lost     atomic.Uint64 // bytes, over all its followers
+	note             [2]string // the last arguments of SetNote
+	problems         sync.Map
+	lost             atomic.Uint64 // bytes, over all its followers
+	vanished, unseen atomic.Uint64 // likewise, the other counters
 }
 
 func newRig(tb testing.TB) *rig {
@@ -60,8 +61,13 @@ func (r *rig) problem(subject string) error {
 }
 
 func (r *rig) Add(counter string, n uint64) {
-	if counter == lostBytes {
+	switch counter {
+	case lostBytes:
 		r.lost.Add(n)
+	case lostUnseen:
+		r.unseen.Add(n)
+	case vanishedFiles:
+		r.vanished.Add(n)
 	}
 }
 

@@ -40,6 +40,7 @@ type scan struct {
 
 	searched map[scheme]time.Time // see findBySchemes
 	restored map[inode]bool       // see findRestored
+	vanished []string             // see noteVanished
 
 	byOriginal nameIndex           // see formsOf
 	index      *fileIndex          // nil until it is needed
@@ -98,9 +99,10 @@ func (r *follower) scan() {
 	for _, f := range r.files {
 		c.expireMissing(f)
 		if f.readable() {
-			c.globResult.folders[filepath.Dir(f.Path)] = true
+			c.globResult.folders[filepath.Dir(f.Path)], f.mayVanish = true, false
 		}
 	}
+	c.reportVanished()
 	for path := range r.empty {
 		c.globResult.folders[filepath.Dir(path)] = true
 	}

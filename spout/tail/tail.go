@@ -187,8 +187,9 @@ func (p problems) join() error { return errors.Join(p.sorted()...) }
 
 // Spout returns the factory of a spout that emits the records of the files.
 //
-// Its task shows the gauges files and unread_bytes, and the counters cut_records and lost_bytes. The last counts bytes
-// that the spout saw in a file and that were gone before it could read them.
+// Its task shows the gauges files and unread_bytes, and the counters cut_records, lost_bytes, lost_unseen and
+// vanished_files. lost_bytes counts bytes that the spout saw in a file and that were gone before it could read them.
+// lost_unseen counts losses of unknown size, and vanished_files the live logs that disappeared while it was stopped.
 func Spout(cfg Config) topology.SpoutFactory[Record, Receipt] {
 	return func(_ context.Context, task topology.Task) (topology.Spout[Record, Receipt], error) {
 		if err := cfg.Validate(); err != nil {

@@ -29,7 +29,7 @@ var lossWords = map[string]struct{ text, advice string }{
 	},
 	metrics.LostUnseen: {
 		"%s may have lost input that was written and removed between two scans, which happened %s",
-		"Keep more rotated files.",
+		"Keep more rotated files, and delete no live log while the topology is down.",
 	},
 	metrics.UnanchoredLost: {
 		"%s may have lost %s of its tuples with no anchor, when a stream between workers broke",
