@@ -204,7 +204,8 @@ func newCatalog(files []match) *catalog {
 
 // similarFiles returns the files in a folder that may start with the same bytes as f. If folder is "", it searches the
 // scan's unknown files. It considers files with related names, and all archives if anyArchive is set.
-func (c *scan) similarFiles(f *file, folder string, anyArchive bool) []match {
+// It considers the files that f postdates only if backdated is set.
+func (c *scan) similarFiles(f *file, folder string, anyArchive, backdated bool) []match {
 	if c.catalogs[folder] == nil {
 		files := c.unknown
 		if folder != "" {
@@ -219,11 +220,12 @@ func (c *scan) similarFiles(f *file, folder string, anyArchive bool) []match {
 	}
 	for _, name := range names {
 		for _, i := range slices.Backward(k.unread[name]) {
-			if f.Modified.Sub(k.files[i].info.ModTime()) > copyLead || c.stopped() {
+			early := f.postdates(k.files[i])
+			if early && !backdated || c.stopped() {
 				break
 			}
 			k.unread[name] = k.unread[name][:len(k.unread[name])-1]
-			if k.read[i] || k.files[i].info.Size() == 0 {
+			if k.read[i] || k.files[i].info.Size() == 0 || early && !c.mayBeBackdatedCopy(k.files[i]) {
 				continue
 			}
 			k.read[i] = true

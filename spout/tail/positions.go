@@ -131,6 +131,8 @@ type positionsFile struct {
 	History []*position `json:"history,omitempty"`
 	// Since has, for each pattern, the time after which a rotated file that it does not match is read: see rotated.go.
 	Since map[string]time.Time `json:"since,omitempty"`
+	// Began has, for each pattern, the time of its first scan: see backdated.go.
+	Began map[string]time.Time `json:"began,omitempty"`
 	// OldArchives has, for some folders, the time up to which archives are not read as files of their own.
 	OldArchives map[string]time.Time `json:"old_archives,omitempty"`
 	// SkippedFiles has the latest files that were too old to be read, oldest first: see skipped.go.

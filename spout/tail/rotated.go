@@ -3,6 +3,7 @@ package tail
 import (
 	"cmp"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -91,8 +92,8 @@ func (c *scan) findRotated(unknown []match) []match {
 		id := inodeOf(m.info)
 		return early[id] || similar[id].info != nil || !m.selected() && !m.info.ModTime().After(c.store.Since[m.pattern])
 	}
-	c.findRestored(slices.Concat(rotated, unknown, slices.Collect(maps.Values(similar))), isOld)
-	return slices.DeleteFunc(rotated, func(m match) bool { return isOld(m) || c.isKnown(m) })
+	c.old = c.findRestored(slices.Concat(rotated, unknown, slices.Collect(maps.Values(similar))), isOld)
+	return slices.DeleteFunc(rotated, func(m match) bool { return isOld(m) && !c.backdated[inodeOf(m.info)] || c.isKnown(m) })
 }
 
 // findByNames returns the files that have the names which rotators commonly give. On the first run it also returns
@@ -200,16 +201,16 @@ func (c *scan) startPatterns(rotated []match) {
 		c.skipArchives(c.start)
 	}
 	c.skipArchives(c.skipUntil)
-	since := map[string]time.Time{}
+	since, began := map[string]time.Time{}, map[string]time.Time{}
 	for _, pattern := range c.cfg.Paths {
 		known, ok := c.store.Since[pattern]
 		if !ok {
 			known = start.UTC()
 		}
-		since[pattern] = known
+		since[pattern], began[pattern] = known, cmp.Or(c.store.Began[pattern], c.start.UTC())
 	}
-	c.dirty = c.dirty || !maps.EqualFunc(since, c.store.Since, time.Time.Equal)
-	c.store.Since = since
+	c.dirty = c.dirty || !maps.EqualFunc(since, c.store.Since, time.Time.Equal) || len(began) != len(c.store.Began)
+	c.store.Since, c.store.Began = since, began
 }
 
 // skipArchives records that the archives near the selected files are not to be read if they were written by until.
@@ -242,7 +243,7 @@ func (r *follower) skipArchivesIn(folder string, until time.Time) {
 // isOldArchive reports whether m is an archive whose lines were stored or skipped before it was compressed. It is also
 // true of a skipped file that has been restored.
 func (c *scan) isOldArchive(m match) bool {
-	return c.restored[inodeOf(m.info)] || isArchiveName(m.name) && len(c.store.OldArchives) > 0 &&
+	return c.restored[inodeOf(m.info)] || isArchiveName(m.name) && len(c.store.OldArchives) > 0 && !c.backdated[inodeOf(m.info)] &&
 		!m.info.ModTime().After(c.store.OldArchives[filepath.Dir(realPath(m.name))])
 }
 
@@ -252,5 +253,8 @@ func (c *scan) forgetRotated(f *file) {
 		c.store.Since[f.Pattern] = later(since, f.Modified)
 	}
 	c.skipArchivesIn(filepath.Dir(f.Path), f.Modified)
+	if info, err := os.Lstat(f.Path); err == nil && inodeOf(info).number == f.Inode {
+		c.old = append(c.old, match{name: f.Path, info: info, pattern: f.Pattern, rotatedFrom: f.Name})
+	}
 	c.markGone(f, "")
 }

@@ -38,9 +38,12 @@ type scan struct {
 	postponed  map[inode]bool   // not admitted, since each may still become the successor of a known file
 	awaited    map[*file]bool   // the known files that may still get such a successor
 
-	searched map[scheme]time.Time // see findBySchemes
-	restored map[inode]bool       // see findRestored
-	vanished []string             // see noteVanished
+	searched  map[scheme]time.Time // see findBySchemes
+	restored  map[inode]bool       // see findRestored
+	backdated map[inode]bool       // see findBackdated
+	skipped   map[fileStamp]bool   // the remembered skipped files that are present
+	old       []match              // the files to remember as skipped, once they have had their chance to be successors
+	vanished  []string             // see noteVanished
 
 	byOriginal nameIndex           // see formsOf
 	index      *fileIndex          // nil until it is needed
@@ -93,6 +96,7 @@ func (r *follower) scan() {
 		c.admit(m)
 	}
 	if c.stopped() { // the search for the missing files is incomplete, so none may be given up
+		c.rememberSkipped(c.old)
 		return
 	}
 
@@ -102,6 +106,7 @@ func (r *follower) scan() {
 			c.globResult.folders[filepath.Dir(f.Path)], f.mayVanish = true, false
 		}
 	}
+	c.rememberSkipped(c.old)
 	c.reportVanished()
 	for path := range r.empty {
 		c.globResult.folders[filepath.Dir(path)] = true

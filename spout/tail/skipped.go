@@ -34,44 +34,44 @@ func fileStampOf(m match) fileStamp {
 	return fileStamp{inodeOf(m.info).number, m.info.ModTime().UnixNano(), m.selected()}
 }
 
-// findRestored remembers the old files among the given ones as skipped. It records in c.restored which of the others
-// are old files that have been given a new time.
-func (c *scan) findRestored(files []match, isOld func(match) bool) {
+// findRestored returns the old files among the given ones that are not remembered as skipped yet. It records in
+// c.restored which are old files that have been given a new time, and in c.backdated which only seem to be old.
+func (c *scan) findRestored(files []match, isOld func(match) bool) (old []match) {
 	passed := make(map[fileStamp]skippedFile, len(c.store.SkippedFiles))
 	for _, p := range c.store.SkippedFiles {
 		passed[p.fileStamp] = p
 	}
-	var old, fresh []match
-	present := map[fileStamp]bool{}
-	c.restored = map[inode]bool{}
+	var fresh, arrived []match
+	c.restored, c.backdated, c.skipped = map[inode]bool{}, map[inode]bool{}, map[fileStamp]bool{}
 	for _, m := range files {
 		switch p, remembered := passed[fileStampOf(m)]; {
 		case m.selected() && !isArchiveName(m.name) || c.owner(m) != nil:
 		case remembered:
-			present[p.fileStamp], c.restored[inodeOf(m.info)] = true, p.Restored
-		case isOld(m) || c.isOldArchive(m):
-			old = append(old, m)
-		default:
+			c.skipped[p.fileStamp], c.restored[inodeOf(m.info)] = true, p.Restored
+		case !isOld(m) && !c.isOldArchive(m):
 			fresh = append(fresh, m)
+		case c.arrivedLater(m):
+			arrived = append(arrived, m)
+		default:
+			old = append(old, m)
 		}
 	}
-	for _, m := range c.copiesOfSkipped(fresh, present) {
+	old = append(old, c.findBackdated(arrived)...)
+	for _, m := range c.copiesOfSkipped(fresh) {
 		old, c.restored[inodeOf(m.info)] = append(old, m), true
 	}
-	slices.SortFunc(old, olderFirst)
-	room := max(0, maxSkipped-len(present))
-	c.rememberSkipped(old[max(0, len(old)-room):], present)
+	return old
 }
 
 // copiesOfSkipped returns the files that start like a skipped file which is no longer present.
-func (c *scan) copiesOfSkipped(files []match, present map[fileStamp]bool) []match {
+func (c *scan) copiesOfSkipped(files []match) []match {
 	type start struct {
 		head     uint64
 		selected bool
 	}
 	gone := map[start]bool{}
 	for _, p := range c.store.SkippedFiles {
-		if !present[p.fileStamp] {
+		if !c.skipped[p.fileStamp] {
 			gone[start{p.Head, p.Selected}] = true
 		}
 	}
@@ -96,17 +96,22 @@ func (c *scan) isUsualStart(head []byte) bool {
 }
 
 // rememberSkipped records files as skipped. To make room, it forgets the earliest skipped files that are not present.
-func (c *scan) rememberSkipped(files []match, present map[fileStamp]bool) {
-	for _, m := range files {
-		if c.stopped() {
-			break
+func (c *scan) rememberSkipped(files []match) {
+	slices.SortFunc(files, olderFirst)
+	for i, m := range files {
+		if len(c.skipped)+len(files)-i > maxSkipped || c.stopped() {
+			// A file that is not remembered could not be told from a backdated one, so times decide until the next run.
+			_, had := c.store.Began[m.pattern]
+			delete(c.store.Began, m.pattern)
+			c.dirty = c.dirty || had
+			continue
 		}
 		p := skippedFile{fileStampOf(m), xxhash.Sum64(c.headOf(m)), c.restored[inodeOf(m.info)]}
-		c.store.SkippedFiles, present[p.fileStamp], c.dirty = append(c.store.SkippedFiles, p), true, true
+		c.store.SkippedFiles, c.skipped[p.fileStamp], c.dirty = append(c.store.SkippedFiles, p), true, true
 	}
 	excess := len(c.store.SkippedFiles) - maxSkipped
 	c.store.SkippedFiles = slices.DeleteFunc(c.store.SkippedFiles, func(p skippedFile) bool {
-		if excess <= 0 || present[p.fileStamp] {
+		if excess <= 0 || c.skipped[p.fileStamp] {
 			return false
 		}
 		excess--

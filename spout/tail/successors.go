@@ -28,9 +28,12 @@ func (c *scan) adoptSuccessors() {
 		if !f.needsSuccessor() || c.stopped() {
 			continue
 		}
+		copies, backups := c.possibleCopies(f, false)
+		if c.adoptCopy(f, copies) || c.adoptReplacement(f) || c.awaited[f] {
+			continue
+		}
 		// A backup comes last, since it has less of the file than a rotator's copy or a replacement does.
-		copies, backups := c.possibleCopies(f)
-		if !c.adoptCopy(f, copies) && !c.adoptReplacement(f) && !c.awaited[f] {
+		if backdated, _ := c.possibleCopies(f, true); !c.adoptCopy(f, backdated) && !c.awaited[f] {
 			c.adoptCopy(f, backups)
 		}
 	}
@@ -60,18 +63,20 @@ func (c *scan) isClaimed(in *candidate) bool {
 		if f.readable() {
 			c.refresh(f)
 		}
-		if f.needsSuccessor() && f.mayBeCopiedIn(m) && c.adoptCopy(f, []match{m}) {
+		if f.needsSuccessor() && f.mayBeCopiedIn(m) && !f.postdates(m) && c.adoptCopy(f, []match{m}) {
 			return true
 		}
 	}
 	return false
 }
 
-// mayBeCopiedIn reports whether m is new enough to be a copy of f, and is not the file that has replaced f.
+// mayBeCopiedIn reports whether m has content, and is not the file that has replaced f.
 func (f *file) mayBeCopiedIn(m match) bool {
-	return m.info.Size() > 0 && f.Modified.Sub(m.info.ModTime()) <= copyLead &&
-		(isArchiveName(f.Path) || m.name != f.Path && m.name != f.Name)
+	return m.info.Size() > 0 && (isArchiveName(f.Path) || m.name != f.Path && m.name != f.Name)
 }
+
+// postdates reports whether m is too old to be a copy of f, unless its time has been set back.
+func (f *file) postdates(m match) bool { return f.Modified.Sub(m.info.ModTime()) > copyLead }
 
 // adoptCopy reports whether one of the files is a copy of f. The copy takes over at once, unless f is still being read
 // through an open handle. In that case the copy is postponed.
@@ -152,7 +157,7 @@ func (c *scan) findCopy(f *file, files []match) (best *candidate) {
 		// A short log can have the same text day after day, so equal text alone does not prove a copy.
 		expected := f.sharesOriginal(m.name) && in.archive != nil || truncated && f.isNamedAfter(m.name)
 		whole := in.startsWith(f.Content) && (expected || f.Content.distinctive() || f.Modified.Equal(in.info.ModTime()))
-		shorter := expected && in.content.Size > 0 && f.Content.grewFrom(in.content)
+		shorter := expected && !f.postdates(m) && in.content.Size > 0 && f.Content.grewFrom(in.content)
 		if !whole && (!shorter || best != nil && best.content.Size >= in.content.Size) {
 			in.close()
 			continue
@@ -169,11 +174,11 @@ func (c *scan) findCopy(f *file, files []match) (best *candidate) {
 }
 
 // possibleCopies returns the unknown files that may have f's bytes, oldest first: those with related names, and the
-// archives that start as f does.
-func (c *scan) possibleCopies(f *file) (possible, backups []match) {
+// archives that start as f does. With backdated, it returns only the files that f postdates, and otherwise the rest.
+func (c *scan) possibleCopies(f *file, backdated bool) (possible, backups []match) {
 	consider := func(files []match, anyArchive bool) {
 		for _, m := range files {
-			if !f.mayBeCopiedIn(m) {
+			if !f.mayBeCopiedIn(m) || f.postdates(m) != backdated || backdated && !c.mayBeBackdatedCopy(m) {
 				continue
 			}
 			if other := c.owner(m); other != nil && (other == f || !other.onlyRepeats() || !f.Truncated) {
@@ -193,11 +198,11 @@ func (c *scan) possibleCopies(f *file) (possible, backups []match) {
 			}
 		}
 	}
-	consider(c.similarFiles(f, "", !f.Lost), !f.Lost)
+	consider(c.similarFiles(f, "", !f.Lost, backdated), !f.Lost)
 	if !f.Lost { // the folders of a lost file have already been searched
 		for i, folder := range c.nearby(filepath.Dir(f.Path), true) {
 			if i == 0 || !c.has(folder, filepath.Base(f.Name)) {
-				consider(c.similarFiles(f, folder, i == 0), i == 0)
+				consider(c.similarFiles(f, folder, i == 0, backdated), i == 0)
 			}
 		}
 	}
