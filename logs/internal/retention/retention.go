@@ -58,6 +58,9 @@ type Verdict struct {
 	// SameInput holds the indices of the sink's inputs that the claim is for,
 	// whichever sink made it.
 	SameInput []int
+	// Present reports that a sink of the same configuration makes the claim now.
+	// SameNames reports that the claim's sink names its tables as this sink does.
+	Present, SameNames bool
 }
 
 // Owner is a sink, as retention sees it.

@@ -193,7 +193,7 @@ func (s *Sink) indexOwner(deployed string) indexOwner {
 
 func (o indexOwner) Reads(system, topic, file string) (search.Evidence, []int) {
 	verdict := o.sources.of(rowOrigin{system: system, topic: topic, file: file})
-	if verdict == anotherSink {
+	if verdict < perhapsThisSink {
 		return search.Foreign, nil
 	}
 	inputs := o.inputsOf(&record.Record{System: system, Origin: record.Origin{Topic: topic, File: file}})

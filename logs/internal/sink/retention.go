@@ -162,6 +162,7 @@ func (o *owner) Review(stored []retention.Claim) []retention.Verdict {
 			v.Relation = retention.Former
 		}
 		v.SameInput = o.where(func(in sinkInput) bool { return in.Input == old.Input })
+		v.Present, v.SameNames = at >= 0, len(o.claims) > 0 && o.present[0].Naming == old.Naming
 		verdicts[i] = v
 	}
 	return verdicts

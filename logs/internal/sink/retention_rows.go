@@ -22,6 +22,7 @@ type author int
 const (
 	anotherProgram author = iota
 	anotherSink
+	perhapsRelayed  // the record came from a topic that the sink does not read, but an earlier hop may
 	perhapsThisSink // the record came through an agent or from a sender, so its origin does not name a source
 	thisSink
 )
@@ -95,12 +96,15 @@ func authorOf(s *source.Source) func(rowOrigin) author {
 	default: // a server, whose records only its fixed system can tell from another server's
 		certain = func(o rowOrigin) bool { return o.topic == "" && o.system == s.FixedSystem() }
 	}
+	_, isKafka := s.Input.(*source.Kafka)
 	return func(o rowOrigin) author {
 		switch {
 		case certain(o):
 			return thisSink
 		case relays && o.topic == "":
 			return perhapsThisSink
+		case relays && isKafka:
+			return perhapsRelayed
 		}
 		return anotherSink
 	}

@@ -86,7 +86,12 @@ func (out *SQLite) File(deployed string) (SQLiteFile, error) {
 		}
 		return o.inputsOfRow(r)
 	}
-	return SQLiteFile{s, sqlite.Owner{Owner: o, TTL: out.TTL, Wrote: wrote}, o.attribution, authors, s.tables.NewRowMaker()}, nil
+	perhaps := func(r layout.Row) bool {
+		verdict := authors.of(r)
+		return verdict == perhapsThisSink || verdict == perhapsRelayed
+	}
+	owner := sqlite.Owner{Owner: o, TTL: out.TTL, Wrote: wrote, MayHaveWritten: perhaps}
+	return SQLiteFile{s, owner, o.attribution, authors, s.tables.NewRowMaker()}, nil
 }
 
 // Row returns a record's row, or a permanent error.

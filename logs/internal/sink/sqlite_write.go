@@ -151,6 +151,9 @@ func (w *sqliteWriter) expire(ctx context.Context, store *sqlite.Store, claim bo
 		if claim && w.tables.Fits(table) {
 			err = errors.Join(err, store.Claim(ctx, table))
 		}
+		if w.tables.Fits(table) {
+			err = errors.Join(err, store.ExpireUnowned(ctx, table))
+		}
 		found, failure := store.Expire(ctx, table)
 		maps.Copy(holding, found)
 		err = errors.Join(err, failure)
@@ -181,6 +184,13 @@ func (f *SQLiteFile) checkOverdue(ctx context.Context, store *sqlite.Store) erro
 	}
 	var problems []error
 	for _, table := range slices.DeleteFunc(names, func(table string) bool { return !f.tables.Fits(table) }) {
+		ttl, err := store.UnownedTTL(ctx, table)
+		if err != nil {
+			return err
+		}
+		if ttl == f.owner.TTL { // they expire all the same
+			continue
+		}
 		rows, err := store.Overdue(ctx, table)
 		if err != nil {
 			return err

@@ -28,6 +28,8 @@ type Owner struct {
 	// Wrote returns the inputs that may have produced a row that has no owner. It
 	// returns none unless the row is certainly this sink's.
 	Wrote func(layout.Row) []int
+	// MayHaveWritten, if not nil, reports whether such a row may be this sink's, although that is not certain.
+	MayHaveWritten func(layout.Row) bool
 }
 
 // A querier is a database or a transaction.

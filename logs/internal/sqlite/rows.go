@@ -173,6 +173,10 @@ func (s *Store) scan(ctx context.Context, spec layout.Scan, yield func(layout.Ro
 	if err != nil {
 		return err
 	}
+	unownedTTL, err := s.UnownedTTL(ctx, spec.Table)
+	if err != nil {
+		return err
+	}
 	ttls := map[string]time.Duration{}
 	switch {
 	case spec.KeysOnly && expires:
@@ -199,7 +203,11 @@ func (s *Store) scan(ctx context.Context, spec layout.Scan, yield func(layout.Ro
 			if _, known := ttls[owner]; !known {
 				ttls[owner] = claims.ttl(owner, s.owner.TTL)
 			}
-			if ttls[owner] > 0 && stamp < s.cutoff(ttls[owner]) {
+			ttl := ttls[owner]
+			if owner == "" && unownedTTL > 0 && s.owner.MayHaveWritten(r) {
+				ttl = unownedTTL
+			}
+			if ttl > 0 && stamp < s.cutoff(ttl) {
 				continue
 			}
 		}

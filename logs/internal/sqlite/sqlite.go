@@ -36,6 +36,8 @@ type Store struct {
 	owner Owner
 	ids   []int64 // the id of the owner's claim for each input; empty for a read-only Store
 	now   func() time.Time
+
+	examined map[string]position // by table: the last row that ExpireUnowned has read
 }
 
 // Open opens a file for reading. If there is none, the error is fs.ErrNotExist.
@@ -128,7 +130,7 @@ func open(ctx context.Context, path string, owner Owner, options string) (*Store
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{db: db, path: path, owner: owner, now: time.Now}
+	s := &Store{db: db, path: path, owner: owner, now: time.Now, examined: map[string]position{}}
 	if err := s.checkHeader(ctx); err != nil {
 		return nil, errors.Join(s.wrap(err), s.Close())
 	}
