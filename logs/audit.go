@@ -13,6 +13,7 @@ import (
 
 	"github.com/topo/topo/logs/internal/audit"
 	"github.com/topo/topo/logs/internal/source"
+	"github.com/topo/topo/spout/tail"
 	"github.com/topo/topo/topology"
 )
 
@@ -98,7 +99,7 @@ type IncompleteAuditError struct{ Problems []error }
 // Error has a line for each problem.
 func (e *IncompleteAuditError) Error() string { return errors.Join(e.Problems...).Error() }
 
-// auditBudget is the memory of each of an audit's three sorts.
+// auditBudget is the memory of each of an audit's sorts.
 const auditBudget = 16 << 20
 
 // An auditRun is one call of [Config.Audit].
@@ -114,6 +115,9 @@ type auditRun struct {
 	// gaps that only the source knows.
 	known  []Account
 	stores []*auditedStore
+	// paths and origins have the settings of the files sources, and the origins of all the files that they know.
+	paths   []tail.Config
+	origins map[uint64]bool
 
 	// sourceProblems belongs to the goroutine that reads the sources, and the other two to the goroutine that reads the
 	// stores.
@@ -130,7 +134,7 @@ func (s *Source) Auditable() bool {
 }
 
 func (c *Config) planAudit(ctx context.Context, request Audit) (*auditRun, error) {
-	run := &auditRun{Audit: request, config: c, began: time.Now()}
+	run := &auditRun{Audit: request, config: c, began: time.Now(), origins: map[uint64]bool{}}
 	if run.Progress == nil {
 		run.Progress = new(AuditProgress)
 	}

@@ -45,6 +45,8 @@ type AuditCounts struct {
 	Unknown int64 `json:"unknown"`
 	// Missing counts the records that the pipeline has acked, and for which none of the above holds.
 	Missing int64 `json:"missing"`
+	// Surplus counts the rows that hold a record of a file a second time, under another id.
+	Surplus int64 `json:"surplus"`
 	// NoRecord counts the offsets that hold no record to read, as after a transaction or compaction, at any time.
 	NoRecord int64 `json:"no_record"`
 }
@@ -55,6 +57,7 @@ func (c *AuditCounts) Add(other AuditCounts) {
 		*c.byFate()[fate] += *n
 	}
 	c.LostBytes += other.LostBytes
+	c.Surplus += other.Surplus
 	c.NoRecord += other.NoRecord
 }
 
@@ -91,6 +94,7 @@ var fateNames = map[audit.Fate]string{
 // with adds what the auditor has found in one sink to what the source knows of a stream.
 func (a Account) with(found audit.Account, sink *Sink) Account {
 	a.Sink, a.Gaps, a.MoreGaps = sink.Name(), append([]Gap{}, a.Gaps...), found.MoreGaps
+	a.Surplus = found.Surplus
 	for fate, n := range a.byFate() {
 		*n += found.Counts[fate]
 	}

@@ -28,6 +28,9 @@ func expectation(s *source.Chain, r record.Record) audit.Record {
 	if err == nil || expected.Dropped {
 		expected.ID, expected.Time = r.ID, r.Time
 	}
+	if err == nil {
+		expected.Content = audit.ContentOf(r.System, r.Message)
+	}
 	return expected
 }
 
@@ -82,7 +85,7 @@ func (run *auditRun) readTopics(ctx context.Context, s *source.Source, cfg kafka
 		run.Progress.Read.Add(int64(len(batch)))
 		for _, m := range batch {
 			expected := expectation(stages, s.Input.(*source.Kafka).Record(m))
-			expected.Offset = m.Offset
+			expected.Offset, expected.Content = m.Offset, 0
 			if !m.Time.IsZero() && m.Time.Before(run.began) {
 				expected.EarliestArrival = m.Time.Add(-clockSlack)
 			}
@@ -116,6 +119,10 @@ func (run *auditRun) planFiles(ctx context.Context, s *source.Source, in *source
 	if len(files) > 0 && !slices.ContainsFunc(files, func(f tail.File) bool { return f.Origin != 0 }) {
 		run.sourceProblems = append(run.sourceProblems, fmt.Errorf("the source %q has no positions in %s: either it has "+
 			"never run, or that is not its folder, and all its lines count as unread", s.Name, dir))
+	}
+	run.paths = append(run.paths, settings.Config)
+	for _, f := range files {
+		run.origins[f.Origin] = true
 	}
 	files = slices.DeleteFunc(files, func(f tail.File) bool { return f.Modified.Add(zoneSlack).Before(run.From) })
 	slices.SortStableFunc(files, func(a, b tail.File) int { return cmp.Compare(cmp.Or(a.Path, a.Name), cmp.Or(b.Path, b.Name)) })

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/topo/topo/logs/internal/audit"
@@ -26,7 +27,11 @@ func (run *auditRun) readStores(ctx context.Context) error {
 		}
 	}
 	for _, store := range run.stores {
-		if err := store.sink.spec.Output.Audit(ctx, &store.AuditTarget); err != nil {
+		err := store.sink.spec.Output.Audit(ctx, &store.AuditTarget)
+		if err == nil {
+			err = store.readStrays(ctx)
+		}
+		if err != nil {
 			return fmt.Errorf("the sink %q: %w", store.sink.Name(), err)
 		}
 		if len(store.Closed) > 0 {
@@ -82,6 +87,7 @@ type auditedStore struct {
 	sink  *Sink
 
 	sameTopic []*Source // the sink's other sources that read the same topic
+	hasStray  atomic.Bool
 }
 
 func newAuditedStore(run *auditRun, index int, dst *Sink, source *Source, sameTopic []*Source) *auditedStore {
@@ -107,5 +113,8 @@ func (s *auditedStore) wouldHaveGot(component, system string) bool {
 
 func (s *auditedStore) found(id string, t time.Time, expiring bool) error {
 	s.run.Progress.Found.Add(1)
+	if !s.hasStray.Load() && s.run.isStray(id) {
+		s.hasStray.Store(true)
+	}
 	return s.run.auditor.Found(audit.Find{ID: id, Time: t, Sink: s.index, Expiring: expiring})
 }

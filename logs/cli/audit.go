@@ -26,7 +26,7 @@ func auditCommand() *cobra.Command {
 		Use:   "audit --config FILE",
 		Short: "Account for every offset and line of the sources, and print the gaps",
 		Long: "Compare the Kafka partitions and the files with the sinks and the dead letters, and account for every record.\n" +
-			"It changes nothing, and can run beside the pipeline. The exit status is 1 if a record is missing or lost.",
+			"It changes nothing, and can run beside the pipeline. The exit status is 1 if a record is missing, lost or stored twice.",
 		Example: `  logtopology audit --config logs.yaml
   logtopology audit --config logs.yaml --source bus --from 2026-03-01 --to 2026-03-02 -o json`,
 	}

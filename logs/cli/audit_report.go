@@ -56,6 +56,9 @@ func (r *auditReport) add(a logs.Account) error {
 	for _, gap := range a.Gaps {
 		r.gaps = append(r.gaps, fmt.Sprintf("%s to %s: %s", place, a.Sink, describeGap(gap)))
 	}
+	if a.Surplus > 0 {
+		r.gaps = append(r.gaps, fmt.Sprintf("%s to %s: %d SURPLUS rows repeat its records under other ids", place, a.Sink, a.Surplus))
+	}
 	if a.MoreGaps > 0 {
 		r.gaps = append(r.gaps, fmt.Sprintf("%s to %s: %d more gaps; --from and --to narrow the audit", place, a.Sink, a.MoreGaps))
 	}
@@ -133,7 +136,7 @@ func (r *auditReport) finish() error {
 	}{
 		{"dead-lettered %d", t.DeadLettered}, {"dropped %d", t.Dropped}, {"expired %d", t.Expired}, {"lost %d", t.Lost},
 		{"lost %d bytes of files", t.LostBytes}, {"not yet read %d", t.Unread}, {"skipped %d", t.Skipped},
-		{"unknown %d", t.Unknown}, {"%d offsets with no record", t.NoRecord},
+		{"unknown %d", t.Unknown}, {"%d offsets with no record", t.NoRecord}, {"surplus %d", t.Surplus},
 	} {
 		if count.n > 0 {
 			parts = append(parts, fmt.Sprintf(count.format, count.n))
@@ -143,7 +146,7 @@ func (r *auditReport) finish() error {
 	return err
 }
 
-// failure returns an error if some record has not arrived, and never will.
+// failure returns an error if some record will never arrive, or is stored twice.
 func (r *auditReport) failure() error {
 	var errs []error
 	if r.total.Missing > 0 {
@@ -151,6 +154,10 @@ func (r *auditReport) failure() error {
 	}
 	if r.total.Lost > 0 || r.total.LostBytes > 0 {
 		errs = append(errs, errors.New("some records were gone before they could be read"))
+	}
+	if r.total.Surplus > 0 {
+		errs = append(errs, fmt.Errorf("records of files are stored twice, as after the loss of the data folder: %d; "+
+			"delete the rows that came from the files, and start from the beginning", r.total.Surplus))
 	}
 	return errors.Join(errs...)
 }
