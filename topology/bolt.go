@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/topo/topo/internal/base/opaque"
 	"github.com/topo/topo/internal/dataplane/engine"
 	"github.com/topo/topo/internal/dataplane/keyed"
 )
@@ -60,7 +61,7 @@ func AddBolt[In, Out any, B Bolt[In, Out]](
 	c.refuse(c.checkState())
 
 	engine.SetBolt(c.Component, func(ctx context.Context, task *engine.Bolt) (*engine.BoltInstance, error) {
-		b, err := factory(ctx, Task{task.Task})
+		b, err := factory(ctx, Task{opaque.Wrap(task.Task)})
 		if err == nil {
 			err = checkBuilt(b, methods)
 		}

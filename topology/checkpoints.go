@@ -74,7 +74,7 @@ func Convert[Old, New any](convert func(Old) New) Setting {
 // If a spout also commits offsets to its source, it should store stateID with them. A run with no checkpoint starts from
 // those offsets. If the id that is stored with them differs from stateID, the state that counted the earlier records is
 // missing.
-func (t Task) CheckpointStore() (url, stateID string) { return t.task.CheckpointStore() }
+func (t Task) CheckpointStore() (url, stateID string) { return t.task().CheckpointStore() }
 
 // MovedFrom reports whether none of the component's tasks runs on any of the hosts, which are values of [Task.HostID].
 // A spout that reads a host's own files, and whose saved positions are all from such hosts, should refuse to start,
@@ -82,14 +82,7 @@ func (t Task) CheckpointStore() (url, stateID string) { return t.task.Checkpoint
 //
 // It returns false if the move is intended: the topology was submitted with the option to forget its hosts, or the
 // component runs [OnEachHost] and was not submitted from a savepoint.
-func (t Task) MovedFrom(hosts []string) bool { return t.task.MovedFrom(hosts) }
-
-// SetNote makes a spout's later checkpoints have a note about the task as a whole. Any goroutine may call it. A task
-// has one such note, so each call replaces the last.
-//
-// The note is saved as a partition that has no values, and that event time ignores. No other task may use the same
-// name. Resume finds the partition at offset 1, reads its note with [SavedNotes], and can remove it like any other.
-func (t Task) SetNote(partition, note string) { t.task.SetNote(partition, note) }
+func (t Task) MovedFrom(hosts []string) bool { return t.task().MovedFrom(hosts) }
 
 // Position is where a value lies in its source. A spout can use it as its id type, or have its own ids implement
 // [Positioner]. See [Resumer] for how checkpoints use positions.
@@ -107,7 +100,7 @@ var errNoResume = errors.New("it cannot take part in checkpoints, which a topolo
 	"it has no method Resume (see topology.Resumer)")
 
 // SavedNotes returns the notes of the saved positions, by partition. ctx must be the context of a spout's Resume.
-// Only a spout whose ids implement [Noter], or that calls [Task.SetNote], needs it.
+// Only a spout whose ids implement [Noter] needs it.
 func SavedNotes(ctx context.Context) map[string]string { return engine.SavedNotes(ctx) }
 
 // textOf returns a function that calls an optional method of an id, or returns "" if the id lacks the method.

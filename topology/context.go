@@ -3,6 +3,7 @@ package topology
 import (
 	"context"
 
+	"github.com/topo/topo/internal/base/opaque"
 	"github.com/topo/topo/internal/dataplane/engine"
 )
 
@@ -15,7 +16,7 @@ type Context struct{ bolt *engine.Bolt }
 func (c *Context) Context() context.Context { return c.bolt.Context() }
 
 // Task returns the task that the bolt runs in.
-func (c *Context) Task() Task { return Task{c.bolt.Task} }
+func (c *Context) Task() Task { return Task{opaque.Wrap(c.bolt.Task)} }
 
 // Hold keeps the current input pending until [Held.Done] is called. Execute should then return nil. If Execute returns
 // an error or panics, that is the input's outcome, even after Done. A drain waits for held inputs, and an input that is

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"reflect"
 
+	"github.com/topo/topo/internal/base/opaque"
 	"github.com/topo/topo/internal/dataplane/engine"
 )
 
@@ -74,7 +75,7 @@ func bindSpout[T, ID any, S Spout[T, ID]](
 	}
 	c.refuse(checkMethods(reflect.TypeFor[S](), spoutMethods))
 	return func(ctx context.Context, task *engine.Task) (engine.SpoutInstance[T, ID], error) {
-		s, err := factory(ctx, Task{task})
+		s, err := factory(ctx, Task{opaque.Wrap(task)})
 		if err == nil {
 			err = checkBuilt(s, spoutMethods)
 		}

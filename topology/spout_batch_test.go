@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 
 	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/internal/base/opaque"
 	"github.com/topo/topo/topology"
 )
 
@@ -133,7 +134,7 @@ func TestTheCheckpointKeepsATasksNoteUntilResumeRemovesIt(t *testing.T) {
 		r := &renamer{moves: moves}
 		f := &fixture{t: t, Topology: topology.New("test", topology.DataDir(store))}
 		f.tally(topology.AddSpout(f.Topology, "source", func(_ context.Context, task topology.Task) (*renamer, error) {
-			task.SetNote(partition, "about "+partition)
+			(*opaque.In(&task)).SetNote(partition, "about "+partition)
 			return r, nil
 		}), nil)
 		f.run()

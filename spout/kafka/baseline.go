@@ -15,6 +15,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 
+	"github.com/topo/topo/internal/base/opaque"
 	"github.com/topo/topo/internal/encoding/stored"
 )
 
@@ -227,5 +228,5 @@ func (m *member) offer(name string, text []byte) {
 func (m *member) remember(ctx context.Context, name string, text []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	return m.task.Remember(ctx, name, text)
+	return (*opaque.In(&m.task)).Remember(ctx, name, text)
 }

@@ -25,6 +25,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/topo/topo/internal/base/opaque"
 	"github.com/topo/topo/topology"
 )
 
@@ -215,5 +216,7 @@ func Spout(cfg Config) topology.SpoutFactory[Record, Receipt] {
 
 // taskHost is the host of a follower that runs in a topology.
 type taskHost struct{ topology.Task }
+
+func (h taskHost) SetNote(partition, note string) { (*opaque.In(&h.Task)).SetNote(partition, note) }
 
 func (h taskHost) Add(counter string, n uint64) { h.Counter(counter).Add(n) }

@@ -136,7 +136,9 @@ func SavedNotes(ctx context.Context) map[string]string {
 // A taskNote is a partition that has no values, and exists only to carry a note.
 type taskNote struct{ partition, text string }
 
-// SetNote makes later checkpoints have the note, under a partition that has no values. Any goroutine may call it.
+// SetNote makes a spout's later checkpoints have a note about the task as a whole, in place of its earlier note. Any
+// goroutine may call it. The note is saved as a partition that has no values, and that event time ignores. No other task
+// may use the same name. Resume finds the partition at offset 1, and can remove it like any other.
 func (t *Task) SetNote(partition, note string) {
 	t.note.Store(&taskNote{printable.UTF8(partition), printable.UTF8(note)})
 }
