@@ -113,7 +113,7 @@ func (r *follower) takeFrom(d donor, passes func(*position) bool) {
 		if !passes(p) || slices.ContainsFunc(s.History, func(gone *position) bool { return gone.Origin == p.Origin }) {
 			continue
 		}
-		p.Start, p.Emitted = nil, 0 // no checkpoint of this spout has it
+		p.Start, p.Emitted, p.Forgotten = nil, 0, forgotten{} // no checkpoint of this spout has it
 		switch i := slices.IndexFunc(s.Files, p.isSameFile); {
 		case i < 0:
 			s.Files = append(s.Files, p)

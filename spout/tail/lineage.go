@@ -20,8 +20,8 @@ const maxRuns = 256
 // A lineage is the identity and the history of a position file. It is empty until a topology with state has used the
 // file. This is a stored format.
 //
-// A generation begins whenever a file is added or is gone. A count of generations is not enough, because two copies of
-// a position file can both advance. Each run that begins a generation therefore has a random id.
+// A generation begins whenever a file is added, is gone, or is forgotten by checkpoints. A count of generations is not
+// enough, because two copies of a position file can both advance. Each run that begins one therefore has a random id.
 type lineage struct {
 	ID   uint64 `json:"id,string"`
 	Runs []run  `json:"runs"` // oldest first

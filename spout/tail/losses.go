@@ -119,7 +119,7 @@ func (r *follower) forget(f *file) bool {
 	r.dropChecksums(f)
 	if !f.ignored && !f.onlyRepeats() {
 		p := f.position
-		p.Segments, p.Start, p.Repeats = nil, nil, nil
+		p.Segments, p.Start, p.Repeats, p.Forgotten = nil, nil, nil, forgotten{}
 		r.store.remember(&p)
 	}
 	r.dirty = true

@@ -64,12 +64,14 @@ type position struct {
 	// Unmatched is the time since which no pattern has matched the file.
 	Unmatched time.Time `json:"unmatched,omitzero"`
 
-	// The next two are set only in a topology with state: see resume.go.
+	// The next three are set only in a topology with state: see resume.go.
 
 	// Start is where the file is read from if a checkpoint does not have it.
 	Start *int64 `json:"start,omitempty"`
 	// Emitted is the end of the last record that had been read when the file was lost.
 	Emitted int64 `json:"emitted,omitempty"`
+	// Forgotten is as in tombstone.
+	Forgotten forgotten `json:"forgotten,omitzero"`
 
 	// Gone says that the file will not be seen again. It is kept only until its last record has been acked.
 	Gone bool `json:"buried,omitempty"`
@@ -113,9 +115,16 @@ type tombstone struct {
 	Origin uint64 `json:"origin,string"`
 	Name   string `json:"name"`
 	End    int64  `json:"end"`
-	// Start is as in position. A restore lets checkpoints forget the file, so it sets Start to nil. After that, the
-	// file's absence from a checkpoint proves nothing.
-	Start *int64 `json:"start,omitempty"`
+	// Start is as in position. A restore lets checkpoints forget the file, so it replaces Start with Forgotten.
+	Start     *int64    `json:"start,omitempty"`
+	Forgotten forgotten `json:"forgotten,omitzero"`
+}
+
+// forgotten says that checkpoints leave a gone file out from Generation on. An earlier checkpoint that does not list the
+// file never had it, and so lacks Bytes of it.
+type forgotten struct {
+	Generation int64 `json:"generation"`
+	Bytes      int64 `json:"bytes"`
 }
 
 type positionsFile struct {

@@ -69,7 +69,8 @@ func (r *follower) resume(saved map[string]int64, notes map[string]string) (map[
 		return nil, topology.Permanent(err)
 	}
 	store, stateID := r.host.CheckpointStore()
-	hosts, err := r.checkLineage(r.hostShares(saved, notes), stateID)
+	shares := r.hostShares(saved, notes)
+	hosts, err := r.checkLineage(shares, stateID)
 	if err != nil {
 		return nil, topology.Permanent(err)
 	}
@@ -83,13 +84,20 @@ func (r *follower) resume(saved map[string]int64, notes map[string]string) (map[
 	if r.store.Lineage.empty() && len(r.files)+len(saved) > 0 { // with no files, the spout is still free to move
 		r.advanceLineage()
 	}
+	var generation int64 // the checkpoint's
 	for _, host := range hosts {
+		if v := shares[host].revision; v != nil {
+			generation = max(generation, v.run.Generation)
+		}
 		if _, has := saved[revisionPartition(host)]; has && host != r.host.HostID() {
 			own[revisionPartition(host)] = -1 // the position file has moved here
 		}
 	}
-	r.reportGone(names, saved)
+	r.reportGone(names, saved, generation)
 	for _, f := range r.files {
+		if f.Gone && f.Start != nil {
+			f.Forgotten = r.forgetBytes(f.Emitted - *f.Start)
+		}
 		name, known := names[f.Origin]
 		switch {
 		case known:
@@ -150,7 +158,9 @@ const maxTombstones = 256
 
 // addTombstone keeps what a restore needs to know about a file that is being forgotten.
 func (r *follower) addTombstone(f *file) {
-	gone := append(r.store.Tombstones, tombstone{Origin: f.Origin, Name: f.Name, End: f.partition.read, Start: f.Start})
+	gone := append(r.store.Tombstones, tombstone{
+		Origin: f.Origin, Name: f.Name, End: f.partition.read, Start: f.Start, Forgotten: f.Forgotten,
+	})
 	excess := max(0, len(gone)-maxTombstones)
 	r.store.Tombstones = gone[excess:]
 	for _, t := range gone[:excess] {
@@ -190,17 +200,30 @@ func (s *spout) GonePartitions() []string {
 }
 
 // reportGone reports as lost the bytes of gone files that only a later checkpoint than the restored one had.
-func (r *follower) reportGone(names map[uint64]string, saved map[string]int64) {
+func (r *follower) reportGone(names map[uint64]string, saved map[string]int64, generation int64) {
 	for i, t := range r.store.Tombstones {
-		from := t.End
+		var lost int64
 		if name, known := names[t.Origin]; known {
-			from = saved[name]
+			lost = t.End - saved[name]
 		} else if t.Start != nil && saved != nil {
-			from = *t.Start
+			lost = t.End - *t.Start
+		} else if generation < t.Forgotten.Generation && saved != nil {
+			lost = t.Forgotten.Bytes
 		}
-		r.reportLoss(t.Name, t.End-from, "it was gone when the topology went back to an older checkpoint")
-		r.store.Tombstones[i].Start = nil
+		r.reportLoss(t.Name, lost, "it was gone when the topology went back to an older checkpoint")
+		if t.Start != nil {
+			r.store.Tombstones[i].Start, r.store.Tombstones[i].Forgotten = nil, r.forgetBytes(t.End-*t.Start)
+		}
 	}
+}
+
+// forgetBytes begins a generation, which tells the checkpoints that forget a gone file from those that never had it.
+func (r *follower) forgetBytes(bytes int64) forgotten {
+	if bytes <= 0 {
+		return forgotten{}
+	}
+	r.advanceLineage()
+	return forgotten{r.store.Lineage.revision().run.Generation, bytes}
 }
 
 // move sets the offset of a file that has not been read in this run. If the offset moves back before the segments, the

@@ -284,6 +284,33 @@ func TestRestoreOfAnOlderCheckpointReportsTheFilesDeletedSince(t *testing.T) {
 	}
 }
 
+func TestASavepointReportsAFileThatCameAndWentBeforeARestart(t *testing.T) {
+	for _, acked := range []bool{true, false} { // at the restart, the file is either a tombstone or still listed
+		j := &job{rig: newRig(t)}
+		j.append("a", "one\n")
+		j.restore(cut{})
+		j.wantTaken("one")
+		savepoint := j.commit()
+		j.append("b", "two\n")
+		j.wantTaken("one", "two")
+		j.remove("b")
+		j.catchUp(lineWait)
+		if acked {
+			j.commit()
+		}
+		j.f.save()
+		j.restore(j.live.clone())
+		later := j.commit()
+		j.restore(later)
+		j.wantLost(0)
+		j.restore(savepoint)
+		j.wantLost(len("two\n"))
+		j.restore(j.commit())
+		j.restore(later)
+		j.wantLost(len("two\n"))
+	}
+}
+
 func TestCheckpointsForgetFilesThatAreLongGone(t *testing.T) {
 	const files = maxTombstones + 20
 	j := &job{rig: newRig(t)}
