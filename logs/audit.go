@@ -34,6 +34,8 @@ type Audit struct {
 
 	// Progress, if not nil, is kept up to date.
 	Progress *AuditProgress
+	// Note, if not nil, is told what the accounts leave out by design. It is called before the first account.
+	Note func(string)
 }
 
 // AuditProgress is how far an audit has got. It may be read while the audit runs.
@@ -78,7 +80,8 @@ func (c *Config) Audit(ctx context.Context, request Audit, take func(Account) er
 	var absent AuditCounts
 	err = run.auditor.Accounts(ctx, func(a audit.Account) error {
 		absent.Add(AuditCounts{Unknown: a.Counts[audit.Unknown], Missing: a.Counts[audit.Missing]})
-		return take(run.known[a.Stream].with(a, run.stores[a.Sink].sink))
+		store := run.stores[a.Sink]
+		return take(run.known[a.Stream].with(a, store.surplus[run.streams[a.Stream].Origin], store.sink))
 	})
 	if absent.Unknown > 0 {
 		run.sinkProblems = append(run.sinkProblems, fmt.Errorf("what became of %d records that are not in a sink can no "+
@@ -115,9 +118,10 @@ type auditRun struct {
 	// gaps that only the source knows.
 	known  []Account
 	stores []*auditedStore
-	// paths and origins have the settings of the files sources, and the origins of all the files that they know.
-	paths   []tail.Config
+	// origins has the origins of the audited files.
 	origins map[uint64]bool
+	// surplusPaths has the settings of the files sources whose rows are searched for surplus.
+	surplusPaths []tail.Config
 
 	// sourceProblems belongs to the goroutine that reads the sources, and the other two to the goroutine that reads the
 	// stores.

@@ -19,6 +19,8 @@ type Account struct {
 	Gone bool `json:"gone,omitempty"`
 
 	AuditCounts
+	// SurplusPrefixes are the beginnings of the ids of the surplus rows. Every row with such an id can be deleted.
+	SurplusPrefixes []string `json:"surplus_prefixes,omitempty"`
 	// Gaps are in order. Up to 1,000 of each fate are listed, and MoreGaps counts the others.
 	Gaps     []Gap `json:"gaps"`
 	MoreGaps int64 `json:"more_gaps,omitempty"`
@@ -92,9 +94,9 @@ var fateNames = map[audit.Fate]string{
 }
 
 // with adds what the auditor has found in one sink to what the source knows of a stream.
-func (a Account) with(found audit.Account, sink *Sink) Account {
+func (a Account) with(found audit.Account, surplus audit.Surplus, sink *Sink) Account {
 	a.Sink, a.Gaps, a.MoreGaps = sink.Name(), append([]Gap{}, a.Gaps...), found.MoreGaps
-	a.Surplus = found.Surplus
+	a.Surplus, a.SurplusPrefixes = surplus.Rows, surplus.Prefixes
 	for fate, n := range a.byFate() {
 		*n += found.Counts[fate]
 	}

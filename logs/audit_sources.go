@@ -28,9 +28,6 @@ func expectation(s *source.Chain, r record.Record) audit.Record {
 	if err == nil || expected.Dropped {
 		expected.ID, expected.Time = r.ID, r.Time
 	}
-	if err == nil {
-		expected.Content = audit.ContentOf(r.System, r.Message)
-	}
 	return expected
 }
 
@@ -85,7 +82,7 @@ func (run *auditRun) readTopics(ctx context.Context, s *source.Source, cfg kafka
 		run.Progress.Read.Add(int64(len(batch)))
 		for _, m := range batch {
 			expected := expectation(stages, s.Input.(*source.Kafka).Record(m))
-			expected.Offset, expected.Content = m.Offset, 0
+			expected.Offset = m.Offset
 			if !m.Time.IsZero() && m.Time.Before(run.began) {
 				expected.EarliestArrival = m.Time.Add(-clockSlack)
 			}
@@ -120,12 +117,9 @@ func (run *auditRun) planFiles(ctx context.Context, s *source.Source, in *source
 		run.sourceProblems = append(run.sourceProblems, fmt.Errorf("the source %q has no positions in %s: either it has "+
 			"never run, or that is not its folder, and all its lines count as unread", s.Name, dir))
 	}
-	run.paths = append(run.paths, settings.Config)
-	for _, f := range files {
-		run.origins[f.Origin] = true
-	}
 	files = slices.DeleteFunc(files, func(f tail.File) bool { return f.Modified.Add(zoneSlack).Before(run.From) })
 	slices.SortStableFunc(files, func(a, b tail.File) int { return cmp.Compare(cmp.Or(a.Path, a.Name), cmp.Or(b.Path, b.Name)) })
+	run.planSurplus(s, settings.Config, files)
 	first := len(run.streams)
 	run.sources = append(run.sources, func(ctx context.Context) error { return run.readFiles(ctx, s, settings, files, first) })
 	for _, f := range files {
@@ -136,9 +130,13 @@ func (run *auditRun) planFiles(ctx context.Context, s *source.Source, in *source
 		if known.Gone {
 			stream.Held = math.MaxInt64
 		}
-		if f.Overrun {
-			run.sourceProblems = append(run.sourceProblems, fmt.Errorf("lines that %q got after %s may have been lost: it was "+
-				"rotated more often than old files are kept", f.Name, f.Modified.UTC().Format(time.RFC3339)))
+		if f.Overrun || f.Vanished {
+			why := "rotated more often than old files are kept"
+			if f.Vanished {
+				why = "deleted or truncated while the pipeline was stopped"
+			}
+			run.sourceProblems = append(run.sourceProblems, fmt.Errorf("lines that %q got after %s may have been lost: it was %s",
+				f.Name, f.Modified.UTC().Format(time.RFC3339), why))
 		}
 		for _, lost := range f.Lost {
 			known.LostBytes += lost.To - lost.From
@@ -147,6 +145,26 @@ func (run *auditRun) planFiles(ctx context.Context, s *source.Source, in *source
 		run.streams, run.known = append(run.streams, &stream), append(run.known, known)
 	}
 	return nil
+}
+
+// planSurplus decides whether a source's rows are searched for surplus. They are not if the source may have forgotten
+// files, whose rows look like those from before a loss of the positions. Nor are they in an audit of a period, since all
+// the rows of an origin must be compared before any can be deleted.
+func (run *auditRun) planSurplus(s *source.Source, cfg tail.Config, files []tail.File) {
+	gone := 0
+	for _, f := range files {
+		run.origins[f.Origin] = true
+		if f.Path == "" {
+			gone++
+		}
+	}
+	if gone < tail.MaxGoneFiles && run.From.IsZero() && run.To.IsZero() {
+		run.surplusPaths = append(run.surplusPaths, cfg)
+	}
+	if gone >= tail.MaxGoneFiles && run.Note != nil {
+		run.Note(fmt.Sprintf("The source %s remembers only the latest %d files that are gone. The counts leave out the rows of "+
+			"any earlier files, and surplus rows are not looked for.", s.Name, tail.MaxGoneFiles))
+	}
 }
 
 // readFiles reads the files, whose streams begin at the index first.

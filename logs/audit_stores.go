@@ -29,7 +29,7 @@ func (run *auditRun) readStores(ctx context.Context) error {
 	for _, store := range run.stores {
 		err := store.sink.spec.Output.Audit(ctx, &store.AuditTarget)
 		if err == nil {
-			err = store.readStrays(ctx)
+			err = store.findSurplus(ctx)
 		}
 		if err != nil {
 			return fmt.Errorf("the sink %q: %w", store.sink.Name(), err)
@@ -88,6 +88,7 @@ type auditedStore struct {
 
 	sameTopic []*Source // the sink's other sources that read the same topic
 	hasStray  atomic.Bool
+	surplus   map[uint64]audit.Surplus // by the origin of the known file
 }
 
 func newAuditedStore(run *auditRun, index int, dst *Sink, source *Source, sameTopic []*Source) *auditedStore {
@@ -113,7 +114,7 @@ func (s *auditedStore) wouldHaveGot(component, system string) bool {
 
 func (s *auditedStore) found(id string, t time.Time, expiring bool) error {
 	s.run.Progress.Found.Add(1)
-	if !s.hasStray.Load() && s.run.isStray(id) {
+	if !s.hasStray.Load() && s.run.mayBeSurplus(id) {
 		s.hasStray.Store(true)
 	}
 	return s.run.auditor.Found(audit.Find{ID: id, Time: t, Sink: s.index, Expiring: expiring})

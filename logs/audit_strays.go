@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"slices"
@@ -13,22 +14,28 @@ import (
 	"github.com/topo/topo/spout/tail"
 )
 
-// isStray reports whether an id may be that of a file's record, under an origin that none of the audited files has.
-func (run *auditRun) isStray(text string) bool {
-	if len(run.origins) == 0 {
-		return false
-	}
+// fileOrigin returns the origin in an id, and whether the id may be that of a file's record.
+func fileOrigin(text string) (origin uint64, ok bool) {
 	id := layout.SplitID(text)
 	if id.Place == "" || id.HasHash() {
-		return false
+		return 0, false
 	}
-	origin, _ := id.Numbers()
-	return !run.origins[origin]
+	origin, _ = id.Numbers()
+	return origin, true
 }
 
-// readStrays gives the auditor the strays that came from the audited paths on this host. Their keys do not show that, so
-// it reads the whole records, but only of a store that has a stray.
-func (s *auditedStore) readStrays(ctx context.Context) error {
+// mayBeSurplus reports whether an id may be that of a file's record, under an origin that none of the audited files has.
+func (run *auditRun) mayBeSurplus(id string) bool {
+	if len(run.surplusPaths) == 0 {
+		return false
+	}
+	origin, ok := fileOrigin(id)
+	return ok && !run.origins[origin]
+}
+
+// findSurplus compares the rows that came from the audited paths on this host. Their keys do not show which those are,
+// so it reads the whole records, but only of a store that has a row of an unknown origin.
+func (s *auditedStore) findSurplus(ctx context.Context) error {
 	if !s.hasStray.Load() || !s.sink.Readable() {
 		return nil
 	}
@@ -41,19 +48,22 @@ func (s *auditedStore) readStrays(ctx context.Context) error {
 		return err
 	}
 	defer store.Close()
-	selection := &reader.Selection{Query: search.Query{From: s.From, To: s.To}}
+	finder := audit.NewSurplusFinder(s.run.origins, auditBudget)
+	defer finder.Close()
+	selection := &reader.Selection{}
 	selection.Fields = []search.Pair{{Name: "origin.host", Value: host}}
 	var failure error
 	err = store.Records(ctx, selection, func(r record.Record) bool {
-		_, isPart := r.Field(record.PartOfField)
-		if !isPart && s.run.isStray(r.ID) &&
-			slices.ContainsFunc(s.run.paths, func(c tail.Config) bool { return c.PatternOf(r.Origin.File) != "" }) {
-			failure = s.run.auditor.FoundStray(s.index, r.ID, r.Time, audit.ContentOf(r.System, r.Message))
+		origin, ok := fileOrigin(r.ID)
+		selects := func(c tail.Config) bool { return c.PatternOf(r.Origin.File) != "" }
+		if ok && (s.run.origins[origin] || slices.ContainsFunc(s.run.surplusPaths, selects)) {
+			failure = finder.Add(&r)
 		}
 		return failure == nil
 	})
-	if failure != nil {
-		return failure
+	if err := cmp.Or(failure, err); err != nil {
+		return err
 	}
+	s.surplus, err = finder.Find(ctx)
 	return err
 }

@@ -55,6 +55,7 @@ func auditCommand() *cobra.Command {
 		stop := showProgress(func() string { return describeProgress(request.Progress) })
 		defer stop()
 		var report auditReport
+		request.Note = func(note string) { report.notes = append(report.notes, note) }
 		if format.IsJSON() {
 			report.json = bufio.NewWriter(os.Stdout)
 		}
@@ -69,6 +70,9 @@ func auditCommand() *cobra.Command {
 		}
 		if err := report.finish(); err != nil {
 			return err
+		}
+		for _, note := range report.notes {
+			fmt.Fprintln(os.Stderr, note)
 		}
 		switch failed := report.failure(); {
 		case failed != nil:

@@ -17,6 +17,7 @@ import (
 type auditReport struct {
 	total    logs.AuditCounts
 	accounts int
+	notes    []string
 
 	json *bufio.Writer
 	rows *output.Table
@@ -57,7 +58,8 @@ func (r *auditReport) add(a logs.Account) error {
 		r.gaps = append(r.gaps, fmt.Sprintf("%s to %s: %s", place, a.Sink, describeGap(gap)))
 	}
 	if a.Surplus > 0 {
-		r.gaps = append(r.gaps, fmt.Sprintf("%s to %s: %d SURPLUS rows repeat its records under other ids", place, a.Sink, a.Surplus))
+		r.gaps = append(r.gaps, fmt.Sprintf("%s to %s: %d SURPLUS rows repeat its records, under ids that begin with %s",
+			place, a.Sink, a.Surplus, strings.Join(a.SurplusPrefixes, " or ")))
 	}
 	if a.MoreGaps > 0 {
 		r.gaps = append(r.gaps, fmt.Sprintf("%s to %s: %d more gaps; --from and --to narrow the audit", place, a.Sink, a.MoreGaps))
@@ -157,7 +159,7 @@ func (r *auditReport) failure() error {
 	}
 	if r.total.Surplus > 0 {
 		errs = append(errs, fmt.Errorf("records of files are stored twice, as after the loss of the data folder: %d; "+
-			"delete the rows that came from the files, and start from the beginning", r.total.Surplus))
+			"delete only the rows whose ids begin as listed, in the way that docs/logs/audit.md shows", r.total.Surplus))
 	}
 	return errors.Join(errs...)
 }

@@ -2,7 +2,10 @@ package tail
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"os"
+	"slices"
 	"time"
 )
 
@@ -35,17 +38,23 @@ type File struct {
 	Lost []Range
 	// Overrun says that rotation deleted the file unseen, so that lines after Size may have been lost too.
 	Overrun bool
+	// Vanished says that the file was still growing, and was deleted or truncated while the spout was stopped. Lines
+	// after Size may have been lost with it.
+	Vanished bool
 
 	cfg   Config
 	known position
 }
+
+// MaxGoneFiles is how many gone files a spout remembers. An [Inventory] with that many may lack earlier ones.
+const MaxGoneFiles = maxHistory
 
 // Inventory lists the files that a spout with the positions in dir knows or would find. It takes no lock and writes
 // nothing, so the spout may be running. The folder need not hold any positions.
 //
 // The list is incomplete if there are omissions. They are the problems that the spout would report: each pattern that
 // matches no file, and each file or folder that cannot be read. To find a damaged archive, Inventory unpacks every
-// archive that the spout has yet to read.
+// archive that the spout has yet to read. A drop folder that is empty because all its files were read is no omission.
 func Inventory(ctx context.Context, cfg Config, dir string) (files []File, omissions []error, _ error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, nil, err
@@ -75,13 +84,27 @@ func Inventory(ctx context.Context, cfg Config, dir string) (files []File, omiss
 		}
 		files = append(files, entry)
 	}
+	for _, p := range r.patterns.include {
+		if errors.Is(r.shown[p.written], errNoMatch) && p.isDrained(files) {
+			delete(r.shown, p.written)
+		}
+	}
 	return files, r.shown.sorted(), ctx.Err()
+}
+
+// isDrained reports whether the pattern has matched some of the files, all of those have been acked to their ends, and
+// its folder still exists.
+func (p pattern) isDrained(files []File) bool {
+	own := slices.DeleteFunc(slices.Clone(files), func(f File) bool { return !p.matches(f.Name) })
+	_, err := os.Stat(p.base)
+	return err == nil && len(own) > 0 && !slices.ContainsFunc(own, func(f File) bool { return f.Acked < f.Size })
 }
 
 func (p *position) describe(cfg Config, present bool) File {
 	f := File{
 		Origin: p.Origin, Pattern: p.Pattern, Name: p.Name, Start: p.Skipped, Acked: p.Offset, Count: p.Count, Seen: p.Seen,
-		Size: p.Content.Size, Modified: p.Modified, Lost: p.Losses, Overrun: p.Overrun, cfg: cfg, known: *p,
+		Size: p.Content.Size, Modified: p.Modified, Lost: p.Losses, Overrun: p.Overrun, Vanished: p.Vanished,
+		cfg: cfg, known: *p,
 	}
 	if present {
 		f.Path = p.Path

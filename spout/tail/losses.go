@@ -39,7 +39,7 @@ func (r *follower) markLost(f *file, why string) {
 // clearLoss retracts the loss of a file that has been found again.
 func (f *file) clearLoss() {
 	if f.Lost {
-		f.Lost, f.Overrun, f.Losses = false, false, without(f.Losses, Range{0, f.Content.Size})
+		f.Lost, f.Overrun, f.Vanished, f.Losses = false, false, false, without(f.Losses, Range{0, f.Content.Size})
 	}
 }
 
@@ -140,7 +140,7 @@ func (s *store) remember(p *position) {
 	}
 }
 
-func (p *position) hadLosses() bool { return len(p.Losses) > 0 || p.Overrun }
+func (p *position) hadLosses() bool { return len(p.Losses) > 0 || p.Overrun || p.Vanished }
 
 // bytesReadBefore returns how many leading bytes of a new file were already read from a file in the history. A rotated
 // file reappears in that way when it is compressed much later, or is restored.

@@ -54,6 +54,8 @@ type position struct {
 	Losses []Range `json:"losses,omitempty"`
 	// Overrun says that rotation deleted the file, and perhaps later periods of its log, before their end could be seen.
 	Overrun bool `json:"overrun,omitempty"`
+	// Vanished says that the file was a growing log, and disappeared while the spout was stopped: see vanished.go.
+	Vanished bool `json:"vanished,omitempty"`
 	// Repeats are, in order, the bytes whose records were emitted under another origin: see edits.go.
 	Repeats []Range `json:"repeats,omitempty"`
 

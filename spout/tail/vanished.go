@@ -44,6 +44,7 @@ func (c *scan) noteVanished(f *file) {
 	c.vanished = append(c.vanished, f.Name)
 	if f.Grew && c.seenUntil.Sub(f.Modified) < growingFor {
 		c.host.Add(lostUnseen, 1)
+		f.Vanished, c.dirty = true, true
 	}
 }
 

@@ -33,8 +33,6 @@ const MaxGaps = 1000
 type Account struct {
 	Stream, Sink int
 	Counts       [Fates]int64
-	// Surplus counts the rows that hold a record of the stream a second time, under another id.
-	Surplus int64
 	// Gaps are in order. MoreGaps is how many are not listed.
 	Gaps     []Gap
 	MoreGaps int64
@@ -65,16 +63,11 @@ func (a *Auditor) Accounts(ctx context.Context, take func(Account) error) error 
 	if err := a.join(ctx, sorter); err != nil {
 		return err
 	}
-	surplus, err := a.surplus(ctx)
-	if err != nil {
-		return err
-	}
 	verdicts := newCursor(sorter)
 	defer verdicts.stop()
 	for stream, s := range a.streams {
 		for _, sink := range slices.Sorted(slices.Values(s.Sinks)) {
 			t := &tally{Account: Account{Stream: stream, Sink: sink}, stream: s, sink: a.sinks[sink], period: a.period}
-			t.Surplus = surplus[[2]int{stream, sink}]
 			for verdicts.ok && verdicts.key[0] == verdictKey(stream, sink, 0)[0] {
 				offset := int64(verdicts.key[1])
 				t.add(offset, bestVerdict(verdicts))

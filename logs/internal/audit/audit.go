@@ -95,17 +95,15 @@ type Auditor struct {
 	period  Period
 	budget  int
 
-	found, expected  *spill.Sorter
-	contents, strays *spill.Sorter // see surplus.go
-	foundMu          sync.Mutex
+	found, expected *spill.Sorter
+	foundMu         sync.Mutex
 }
 
-// New returns an auditor that holds about five times budget bytes. The caller may change the streams and the sinks until
+// New returns an auditor that holds about three times budget bytes. The caller may change the streams and the sinks until
 // it calls Accounts.
 func New(streams []*Stream, sinks []*Sink, period Period, budget int) *Auditor {
 	return &Auditor{
 		streams: streams, sinks: sinks, period: period, budget: budget, found: spill.New(budget, 0), expected: spill.New(budget, 0),
-		contents: spill.New(budget, 0), strays: spill.New(budget, 0),
 	}
 }
 
@@ -113,8 +111,6 @@ func New(streams []*Stream, sinks []*Sink, period Period, budget int) *Auditor {
 func (a *Auditor) Close() {
 	a.found.Close()
 	a.expected.Close()
-	a.contents.Close()
-	a.strays.Close()
 }
 
 // A Find is a record in a store, or among the dead letters.
@@ -162,8 +158,6 @@ type Record struct {
 	// EarliestArrival is a time before which it cannot have been stored, or zero.
 	EarliestArrival time.Time
 	Dropped         bool
-	// Content is the result of ContentOf for a file's record that the sinks should hold, or else 0.
-	Content uint64
 }
 
 // Expect notes a record of the stream with this index. Each stream's records must come in their order.
@@ -195,12 +189,6 @@ func (a *Auditor) Expect(stream int, r Record) error {
 		entry.flags = isDropped
 	}
 	var buf [expectedBytes]byte
-	if r.Content != 0 {
-		own := twin{holder: int64(stream), millis: entry.millis}
-		if err := addTo(a.contents, sortKey{uint64(r.Offset), r.Content}, appendNumbers(buf[:0], own.numbers())); err != nil {
-			return err
-		}
-	}
 	value := appendNumbers(buf[:0], entry.numbers())
 	if readKey != key { // a dead letter may have readKey, and a row key
 		if err := addTo(a.expected, readKey, value); err != nil {

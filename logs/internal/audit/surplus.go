@@ -1,119 +1,125 @@
 package audit
 
 // A file that is read again after the loss of its position gets a new origin, so its earlier rows stay in the store as
-// strays: rows whose origin is that of no known file. The rows of a file that was deleted long ago are strays too. This
-// file tells them apart by a second join, on the offset and the content of each record.
+// strays: rows whose origin is that of no known file. The rows of a file that was deleted before that loss are strays
+// too. This file tells them apart. It compares rows with rows, and not with the files, so that it also covers what a
+// user's bolt has made of a record, and so that each row which it calls surplus has a copy in the store.
 
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/spill"
 )
 
-// ContentOf returns a record's Content. Only the first line counts, since a pause can move the others to a later part.
-func ContentOf(system, message string) uint64 {
-	line, _, _ := strings.Cut(message, "\n")
-	return xxhash.Sum64String(line) ^ xxhash.Sum64String(system)*31 | 1
+// Surplus is the rows that hold the records of a known file a second time.
+type Surplus struct {
+	Rows int64
+	// Prefixes are the beginnings of their ids, in order. Every row with such an id is surplus.
+	Prefixes []string
 }
 
-// A twin is the sorted form of a file's record, or of a stray. Its key is the offset and the content.
-type twin struct {
-	holder int64 // the record's stream, or the stray's sink
-	origin int64 // of a stray
-	millis int64
+// A SurplusFinder finds the surplus among the rows of one store. Call Add for each row, then Find, and then Close.
+type SurplusFinder struct {
+	known  map[uint64]bool
+	rows   *spill.Sorter         // by offset and content
+	strays map[uint64]*strayFile // by origin
 }
 
-func (t *twin) numbers() []*int64 { return []*int64{&t.holder, &t.origin, &t.millis} }
-
-// FoundStray notes a row that came from a file of this host, under an origin that no known file has.
-func (a *Auditor) FoundStray(sink int, id string, t time.Time, content uint64) error {
-	key := keyOf(layout.SplitID(id))
-	entry := twin{int64(sink), int64(key[0]), t.UnixMilli()}
-	a.foundMu.Lock()
-	defer a.foundMu.Unlock()
-	return addTo(a.strays, sortKey{key[1], content}, appendNumbers(nil, entry.numbers()))
-}
-
-// A strayFile is the strays of one origin in one sink.
+// A strayFile is the rows of one origin that no known file has.
 type strayFile struct {
-	rows    int64
-	matches map[int]strayMatches // by stream
+	rows, compared int64
+	matches        map[uint64]match // by known origin
 }
 
-// strayMatches counts the strays that equal records of one stream. Surplus counts those whose record the pipeline has
-// stored again, and dated those of them whose record has a time of its own.
-type strayMatches struct{ all, surplus, dated int64 }
+// A match counts the rows of a strayFile that a known file has too. sameTime says that the last of them also has the
+// same time in both.
+type match struct {
+	rows     int64
+	sameTime bool
+}
 
-// surplus returns the number of surplus rows by stream and sink.
+// NewSurplusFinder returns a finder that sorts in budget bytes, given the origins of the known files.
+func NewSurplusFinder(known map[uint64]bool, budget int) *SurplusFinder {
+	return &SurplusFinder{known, spill.New(budget, 0), map[uint64]*strayFile{}}
+}
+
+// Close frees the temporary file.
+func (f *SurplusFinder) Close() { f.rows.Close() }
+
+// Add notes a row that came from a file.
 //
-// A line with no time, such as a banner, can be at the same offset in many files. So it counts only if all strays of its
-// origin equal records of one file.
-func (a *Auditor) surplus(ctx context.Context) (map[[2]int]int64, error) {
-	strays := newCursor(a.strays)
-	defer strays.stop()
-	if !strays.ok {
-		return nil, strays.err
+// A pause in writing splits a record into parts, and a second reading does not. So only a record's first line is
+// compared, and its parts are only counted. A file's name is compared up to its first dot, since rotation alters the rest.
+func (f *SurplusFinder) Add(r *record.Record) error {
+	id := layout.SplitID(r.ID)
+	origin, offset := id.Numbers()
+	if !f.known[origin] {
+		if f.strays[origin] == nil {
+			f.strays[origin] = &strayFile{matches: map[uint64]match{}}
+		}
+		f.strays[origin].rows++
+		if _, isPart := r.Field(record.PartOfField); isPart {
+			return nil
+		}
+		f.strays[origin].compared++
 	}
-	records := newCursor(a.contents)
-	defer records.stop()
-	files := map[[2]int64]*strayFile{} // by sink and origin
-	for strays.ok && ctx.Err() == nil {
-		key := strays.key
-		var equal []twin
-		for ; records.ok && slices.Compare(records.key[:], key[:]) <= 0; records.advance() {
-			if records.key == key {
-				equal = append(equal, twin{})
-				readNumbers(records.value, equal[len(equal)-1].numbers())
-			}
-		}
-		for ; strays.at(key); strays.advance() {
-			var stray twin
-			readNumbers(strays.value, stray.numbers())
-			at := [2]int64{stray.holder, stray.origin}
-			if files[at] == nil {
-				files[at] = &strayFile{matches: map[int]strayMatches{}}
-			}
-			a.match(files[at], stray, int64(key[0]), equal)
-		}
-	}
-	counts := map[[2]int]int64{}
-	for at, f := range files {
-		if len(f.matches) == 0 {
-			continue
-		}
-		stream := slices.MaxFunc(slices.Sorted(maps.Keys(f.matches)), func(a, b int) int { return cmp.Compare(f.matches[a].all, f.matches[b].all) })
-		n := f.matches[stream].dated
-		if f.matches[stream].all == f.rows {
-			n = f.matches[stream].surplus
-		}
-		counts[[2]int{stream, int(at[0])}] += n
-	}
-	return counts, cmp.Or(strays.err, records.err, ctx.Err())
+	folder, name := filepath.Split(r.Origin.File)
+	stem, _, _ := strings.Cut(name, ".")
+	line, _, _ := strings.Cut(r.Message, "\n")
+	content := xxhash.Sum64String(strings.Join([]string{folder, stem, id.Extra, r.System, line}, "\x00"))
+	return addTo(f.rows, sortKey{offset, content}, appendNumbers(nil, []*int64{new(int64(origin)), new(r.Time.UnixMilli())}))
 }
 
-// match counts a stray, given the records that have its offset and content.
-func (a *Auditor) match(f *strayFile, stray twin, offset int64, equal []twin) {
-	f.rows++
-	for _, r := range equal {
-		s, dated := a.streams[r.holder], !timeOf(r.millis).IsZero()
-		if dated && r.millis != stray.millis || !slices.Contains(s.Sinks, int(stray.holder)) {
-			continue
-		}
-		m := f.matches[int(r.holder)]
-		m.all++
-		if s.First <= offset && offset < s.Acked {
-			m.surplus++
-			if dated {
-				m.dated++
+// Find returns the surplus by the origin of the known file.
+//
+// The rows of a stray origin are surplus if one known file has them all, and has the last one with the same time. The
+// text alone proves nothing, since each period of a log can have the same lines. A line with no time of its own has the
+// modification time that its file had when it was read, so the times of earlier rows may differ between two readings.
+func (f *SurplusFinder) Find(ctx context.Context) (map[uint64]Surplus, error) {
+	rows := newCursor(f.rows)
+	defer rows.stop()
+	for rows.ok && ctx.Err() == nil {
+		f.matchNext(rows)
+	}
+	found := map[uint64]Surplus{}
+	for _, origin := range slices.Sorted(maps.Keys(f.strays)) {
+		stray := f.strays[origin]
+		for _, known := range slices.Sorted(maps.Keys(stray.matches)) {
+			if stray.matches[known] == (match{stray.compared, true}) {
+				found[known] = Surplus{found[known].Rows + stray.rows, append(found[known].Prefixes, fmt.Sprintf("%016x-", origin))}
+				break
 			}
 		}
-		f.matches[int(r.holder)] = m
+	}
+	return found, cmp.Or(rows.err, ctx.Err())
+}
+
+// matchNext consumes the rows that have the cursor's offset and content, and matches the strays with the others.
+func (f *SurplusFinder) matchNext(rows *cursor) {
+	known, strays := map[uint64]int64{}, map[uint64]int64{} // times by origin
+	for key := rows.key; rows.at(key); rows.advance() {
+		var origin, millis int64
+		readNumbers(rows.value, []*int64{&origin, &millis})
+		if f.known[uint64(origin)] {
+			known[uint64(origin)] = millis
+		} else {
+			strays[uint64(origin)] = millis
+		}
+	}
+	for stray, millis := range strays {
+		matches := f.strays[stray].matches
+		for origin, knownMillis := range known {
+			matches[origin] = match{matches[origin].rows + 1, millis == knownMillis}
+		}
 	}
 }
