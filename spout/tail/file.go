@@ -41,6 +41,7 @@ type file struct {
 	holding     bool   // its last line is unfinished, and waits for its end
 	checksums   []byte // for the records that were read since the last save
 	lookedBack  bool   // no further record can continue one of the previous file
+	lastRecord  []byte // with LookBack: the end of the last record that was read
 	seeded      bool   // seedChecksums has run for it
 
 	// changed is when the file was last seen to grow, by the local clock. The modification time cannot show how long

@@ -67,7 +67,7 @@ type follower struct {
 	last  []batch // the final records of files that are gone, flushed from their splitters
 	chunk []byte
 
-	lostEnds map[string][]byte // by name: see noteLostEnd
+	lostEnds map[string]*file // by name: see noteLostEnd
 
 	// Archives are read one after another, since unpacking takes memory and cannot start in the middle.
 	unpacking *file
@@ -275,7 +275,7 @@ func (r *follower) extend(f *file) {
 	case f.sealed || f.finished() || f.err != nil:
 		f.sealed = r.cfg.StopAtEnd
 		return
-	case r.awaitsLog(f):
+	case r.awaitsLog(f) || r.awaitsPrevious(f):
 		return
 	case f.unread(): // a backlog gets no new segment until it has been read, which keeps the list short
 		return

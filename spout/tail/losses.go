@@ -20,13 +20,12 @@ func (r *follower) markGone(f *file, why string) {
 
 // markLost emits f's record in progress, and reports f's unread bytes as lost unless they already have been.
 func (r *follower) markLost(f *file, why string) {
-	end := f.heldBytes()
 	if f.splitter != nil && f.resume() < f.read() {
 		lines := f.splitter.flush(nil)
 		r.lookBack(f, lines)
 		r.last = append(r.last, f.track(f.withoutRepeats(lines)))
 	}
-	r.noteLostEnd(f, end)
+	r.noteLostEnd(f)
 	if f.partition != nil {
 		f.Emitted = f.partition.read
 	}

@@ -2,58 +2,119 @@ package tail
 
 import (
 	"bytes"
-	"io"
+	"cmp"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 )
 
-// This file implements Config.LookBack. Rotation can fall within a record, or within a line, so the first records of a
-// file may continue the last record of the file before it. They are emitted as usual, and also given that record's text.
+// This file implements Config.LookBack. A writer can pause within a record, and rotation can fall within a record or a
+// line. What follows is emitted as usual, and is also given the earlier text of its record. If that text exists but
+// cannot be had, Before is empty. It is never left nil for that reason.
 
-// lookBackBytes is how much is read on each side of a rotation.
-const lookBackBytes = 16 << 10
+const (
+	// lookBackBytes is how much is read on each side of a rotation, and before a later part.
+	lookBackBytes = 16 << 10
+	// previousWait is how long a new file waits for the copy of the file before it. The copy exists by then, so only a
+	// scan that raced with the rotator misses it. A longer wait would starve a log that is often truncated with no copy.
+	previousWait = 500 * time.Millisecond
+)
 
-// lookBack sets Before in the records of f, until one of them is certain to be followed by a whole record.
+// awaitsPrevious reports whether f must not be read yet, because the file before it is being searched for.
+func (r *follower) awaitsPrevious(f *file) bool {
+	if !r.cfg.LookBack || !r.mustScan || f.splitter != nil || r.now().Sub(f.admitted) >= previousWait {
+		return false
+	}
+	previous := r.previous(f)
+	return previous != nil && !previous.missing.IsZero() && !previous.Lost && !previous.Gone
+}
+
+// lookBack sets Before in the later parts among the lines, and in the first records of f until one of them is certain
+// to be followed by a whole record.
 func (r *follower) lookBack(f *file, lines []Record) {
-	for i := 0; r.cfg.LookBack && i < len(lines) && !f.lookedBack; i++ {
-		line, starts := &lines[i], r.cfg.StartsRecord
-		first, _, _ := bytes.Cut([]byte(line.Text), []byte("\n"))
-		f.lookedBack = starts == nil || r.cfg.NewFramer != nil || starts(first)
-
-		lead, ok := f.leadTo(line.Offset)
-		if !ok {
-			f.lookedBack = true
-			return
+	if !r.cfg.LookBack || len(lines) == 0 {
+		return
+	}
+	for i := range lines {
+		if line := &lines[i]; !f.lookedBack || line.Start < line.Offset && !line.Cut {
+			line.Before = r.before(f, line)
 		}
-		if s, end := r.endOfPrevious(f); s != nil {
-			line.Before = s.textBefore(end, lead, line.Raw)
-			continue
-		}
-		if !f.lookedBack && !Java(first) {
-			line.Before = new(string)
-		}
-		f.lookedBack = true
+	}
+	last := &lines[len(lines)-1]
+	f.lastRecord = append(f.lastRecord[:0], lastBytes(last.Raw)...)
+	if !last.Unfinished {
+		f.lastRecord = append(f.lastRecord, f.splitter.lf...)
 	}
 }
 
-// leadTo returns the bytes of f before an offset, without a hole at its start, or none if they cannot be read. It
-// returns false if the offset is far from the start.
-func (f *file) leadTo(offset int64) ([]byte, bool) {
-	if offset == 0 || f.Packed > 0 && offset > lookBackBytes {
-		return nil, offset == 0
+// before returns the Before of a record of f.
+func (r *follower) before(f *file, line *Record) *string {
+	first, _, _ := bytes.Cut([]byte(cmp.Or(line.FirstLine, line.Text)), []byte("\n"))
+	starts := r.cfg.StartsRecord == nil || r.cfg.NewFramer != nil || r.cfg.StartsRecord(first)
+	lead, nearStart := f.leadTo(line.Offset)
+	f.lookedBack = f.lookedBack || starts || !nearStart
+
+	earlier := int(line.Offset - line.Start) // the length of the record's earlier parts
+	if earlier > len(lead) {
+		return new("")
 	}
-	o, err := open(f.Path, f.Inode)
-	if err != nil {
-		return nil, offset <= lookBackBytes
+	if nearStart {
+		s, end, known := r.endOfPrevious(f)
+		if s != nil {
+			if text := s.textBefore(end, lead, line.Raw); text != nil {
+				return text
+			}
+		} else {
+			f.lookedBack = true
+			if !starts && !Java(first) || !known && len(lead) == earlier {
+				return new("")
+			}
+		}
 	}
-	defer o.close()
-	lead := make([]byte, min(offset, lookBackBytes))
-	_, _ = o.ReadAt(lead, offset-int64(len(lead))) // what is not read looks like a hole
-	if lead[0] == 0 && len(f.splitter.lf) == 1 {
+	if earlier == 0 {
+		return nil
+	}
+	return new(string(validText(f.splitter.decode(lead[len(lead)-earlier:]))))
+}
+
+// leadTo returns the last bytes of f before an offset, without a hole at its start, or none if they cannot be read. It
+// also reports whether the offset is near the start.
+func (f *file) leadTo(offset int64) (lead []byte, nearStart bool) {
+	nearStart = offset <= lookBackBytes
+	if offset == 0 || f.Packed > 0 && !nearStart {
+		return nil, nearStart
+	}
+	lead = make([]byte, min(offset, lookBackBytes))
+	err := f.reread(func(o *openFile) error {
+		_, err := o.ReadAt(lead, offset-int64(len(lead)))
+		return err
+	})
+	switch {
+	case err != nil:
+		return nil, nearStart
+	case lead[0] == 0 && len(f.splitter.lf) == 1:
 		return bytes.TrimLeft(lead, "\x00"), true
 	}
-	return lead, offset <= lookBackBytes
+	return lead, nearStart
+}
+
+// reread calls read with a descriptor of f, and then verifies that the bytes were those of f. It prefers the handle,
+// which works even if f has just been renamed or deleted. An archive's handle may be partway through unpacking it.
+func (f *file) reread(read func(*openFile) error) (err error) {
+	o := f.handle
+	if o == nil || f.Packed > 0 {
+		o, err = open(f.Path, f.Inode)
+		if err != nil {
+			return err
+		}
+		defer o.close()
+	}
+	if err := read(o); err != nil {
+		return err
+	}
+	return f.verify(o)
 }
 
 // textBefore feeds the end of one file, and the next file up to the end of a record. If that record began in the first
@@ -68,56 +129,54 @@ func (s *splitter) textBefore(end, lead, raw []byte) *string {
 }
 
 // endOfPrevious returns the last bytes of the file before f, and a splitter that is ready for them. The splitter is nil
-// if there is no such file, or if it cannot be read.
-func (r *follower) endOfPrevious(f *file) (s *splitter, end []byte) {
+// if there are no such bytes. known is false if there are, but neither the disk nor memory has them.
+func (r *follower) endOfPrevious(f *file) (s *splitter, end []byte, known bool) {
 	previous := r.previous(f)
-	if previous != nil && previous.readable() && !previous.Truncated {
-		if s, end, err := r.readEnd(previous); err == nil {
-			return s, end
+	if previous == nil {
+		return nil, nil, true
+	}
+	if previous.readable() && !previous.Truncated {
+		size := previous.Content.Size
+		from := max(0, size-lookBackBytes) &^ 1 // UTF-16 is read in pairs
+		end = make([]byte, size-from)
+		err := previous.reread(func(o *openFile) (err error) {
+			s, _, err = r.dialect.splitFile(o, from)
+			if err == nil {
+				_, err = o.ReadAt(end, from)
+			}
+			return err
+		})
+		if err == nil {
+			return s, end, true
 		}
 	}
-	if end = r.lostEnds[f.Name]; previous != nil && len(previous.heldBytes()) > 0 {
-		end = previous.heldBytes()
+	if previous.unreadBytes() > 0 {
+		return nil, nil, false
 	}
-	if len(end) == 0 {
-		return nil, nil
+	if end = previous.lastRecord; previous.splitter != nil {
+		end = slices.Concat(end, lastBytes(previous.splitter.buffer))
 	}
-	return f.splitter.split(0), end
+	if len(end) == 0 { // an earlier run has read all of it
+		return nil, nil, true
+	}
+	return f.splitter.split(0), end, true
 }
 
-// readEnd opens the file anew, since the follower may be partway through unpacking it.
-func (r *follower) readEnd(f *file) (*splitter, []byte, error) {
-	o, err := open(f.Path, f.Inode)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer o.close()
-	from := max(0, f.Content.Size-lookBackBytes) &^ 1 // UTF-16 is read in pairs
-	s, _, err := r.dialect.splitFile(o, from)
-	if err != nil {
-		return nil, nil, err
-	}
-	end, err := io.ReadAll(io.NewSectionReader(o, from, f.Content.Size-from))
-	return s, end, err
-}
+func lastBytes(b []byte) []byte { return b[max(0, len(b)-lookBackBytes)&^1:] }
 
-// heldBytes returns the end of the record in progress.
-func (f *file) heldBytes() []byte {
-	if f.splitter == nil {
-		return nil
-	}
-	return f.splitter.buffer[max(0, len(f.splitter.buffer)-lookBackBytes)&^1:]
-}
-
-// noteLostEnd keeps the last bytes of a file that is gone, for the next file of that name.
-func (r *follower) noteLostEnd(f *file, end []byte) {
-	if !r.cfg.LookBack || f.Lost {
+// noteLostEnd keeps what endOfPrevious needs of a file that is gone, for the next file of that name.
+func (r *follower) noteLostEnd(f *file) {
+	if !r.cfg.LookBack || f.Lost || f.ignored {
 		return
 	}
 	if r.lostEnds == nil || len(r.lostEnds) >= maxHistory {
-		r.lostEnds = map[string][]byte{}
+		r.lostEnds = map[string]*file{}
 	}
-	r.lostEnds[f.Name] = bytes.Clone(end)
+	if kept := r.lostEnds[f.Name]; kept == nil || !kept.Modified.After(f.Modified) {
+		kept = &file{position: f.position, lastRecord: f.lastRecord}
+		kept.Offset, kept.Gone = f.read(), true
+		r.lostEnds[f.Name] = kept
+	}
 }
 
 // previous returns the newest of the earlier periods of f's log, or nil.
@@ -125,9 +184,12 @@ func (r *follower) previous(f *file) (newest *file) {
 	name := plainName(f.Name)
 	stem, base := strings.TrimSuffix(name, filepath.Ext(name)), filepath.Base(name)
 	periodic, own := endsInSerial(base) || isDate(base), shape(name)
-	for _, g := range r.files {
-		if g == f || g.ignored || g.Modified.After(f.Modified) || newest != nil && !g.Modified.After(newest.Modified) ||
-			g.Modified.Equal(f.Modified) && g.Seen.After(f.Seen) {
+	for _, g := range slices.AppendSeq(slices.Clip(r.files), maps.Values(r.lostEnds)) {
+		later := g.Modified.After(f.Modified) || g.Modified.Equal(f.Modified) && g.Seen.After(f.Seen)
+		if g.copied && g.Name == f.Name && !f.isClosed() { // an archive's time may be that of its compression
+			later = false
+		}
+		if g.Origin == f.Origin || g.ignored || later || newest != nil && !g.Modified.After(newest.Modified) {
 			continue
 		}
 		if strings.HasPrefix(g.Name, stem) && (g.Name == f.Name || f.isNamedAfter(g.Name) && !isBackupName(g.Name)) ||

@@ -97,8 +97,8 @@ type Record struct {
 	Cut bool
 	// Unfinished reports that the record's last line has no line end, so that its writer may have paused within it.
 	Unfinished bool
-	// Before is set, with [Config.LookBack], if the record continues one that began in the previous file of its log. It
-	// is the text up to this record, or empty if that is not known. A replay may no longer know it.
+	// Before is set, with [Config.LookBack], if the record continues one after a pause, or one that began in the previous
+	// file of its log. It is the text up to this record, or empty if that is not known. A replay may no longer know it.
 	Before *string
 	// Start is the Offset of the record's first part. A record has later parts if it is cut, or continues after a
 	// pause.
