@@ -13,26 +13,68 @@ import (
 
 // HidesMore reports whether the mask would hide more of text if it also saw the texts before and after it.
 func (m *Masker) HidesMore(before, text, after string) bool {
-	joined, ok := m.hidden(before + text + after)
-	alone, _ := m.hidden(text)
-	return !ok || slices.ContainsFunc(inherit(nil, joined, len(before), len(text)), func(s span) bool { return !s.within(alone) })
+	return len(m.missed(before, text, after)) > 0
 }
 
-// endings complete the secrets that are recognised only by how they end: a word that turns out to be no prose, a quoted
-// value, an e-mail address, and the credentials of a URL.
-var endings = []string{"x9Z", `"`, "'", "@a.example", "a.example", "x9@tcp(a)"}
+// missed returns the spans of text that the mask hides only if it also sees the texts before and after it.
+func (m *Masker) missed(before, text, after string) []span {
+	joined, ok := m.hidden(before + text + after)
+	if !ok {
+		return []span{{0, len(text)}}
+	}
+	alone, _ := m.hidden(text)
+	return slices.DeleteFunc(inherit(nil, joined, len(before), len(text)), func(s span) bool { return s.within(alone) })
+}
 
-// MayEndInSecret reports whether some continuation of text could make the mask hide a part that it now leaves.
+// These endings complete the secrets that are recognised only by how they end.
+var (
+	// namedEndings complete a word that turns out to be no prose, and a quoted value.
+	namedEndings = []string{"x9Z", `"`, "'"}
+	// shapeEndings complete an e-mail address that has its @, and a telephone number.
+	shapeEndings = []string{"a.example", "0", "00", "000", "0000", " 0000", "-0000"}
+)
+
+// MayEndInSecret reports whether text ends in a good part of what some continuation would make a secret. Many whole
+// lines have no line end, so an end that is most likely an ordinary word or number does not count.
 func (m *Masker) MayEndInSecret(text string) bool {
 	hidden, ok := m.hidden(text)
 	begun := slices.Concat(m.patterns.begun(text), m.words.begun(text))
 	for _, e := range m.expressions {
 		begun = append(begun, e.begun(text)...)
 	}
+	for _, ending := range namedEndings {
+		begun = append(begun, m.missed("", text, ending)...)
+	}
+	for _, ending := range shapeEndings {
+		begun = append(begun, slices.DeleteFunc(m.missed("", text, ending), func(s span) bool { return isOrdinary(text[s.from:s.to]) })...)
+	}
+	for _, s := range m.missed("", text, "x9@tcp(a)") { // the credentials of a URL
+		if mayBePassword(text, s) {
+			begun = append(begun, s)
+		}
+	}
 	return !ok || slices.ContainsFunc(begun, func(s span) bool { return !s.within(hidden) }) ||
-		slices.ContainsFunc(endings, func(ending string) bool { return m.HidesMore("", text, ending) }) ||
 		!m.names.empty && nameMayFollow.MatchString(text)
 }
+
+// isOrdinary matches a bare word, and a number of up to six digits.
+var isOrdinary = regexp.MustCompile(`^(\pL\p{Ll}{0,15}|\p{Lu}{0,16}|[ ().+-]*(\d[ ().:+-]*){0,6})$`).MatchString
+
+// mayBePassword reports whether a span that an @ would turn into credentials is unlikely to be anything else: a host
+// after its scheme, a port, a time, or the value in a pair such as status:OK.
+func mayBePassword(text string, s span) bool {
+	value, word := text[s.from:s.to], text[strings.LastIndexAny(text[:s.from], " \t\n")+1:s.from]
+	switch {
+	case strings.HasSuffix(word, "://"):
+		return len(value) >= maxPlainWord && !strings.ContainsAny(value, ".:-")
+	case strings.Contains(word, "://"):
+		return !isPort(value)
+	}
+	return !isOrdinary(value) && !isPort(value) && !isDigit(byteAt(strings.TrimLeft(word, "[("), 0))
+}
+
+// isPort matches a port, and the rest of a URL after it.
+var isPort = regexp.MustCompile(`^\d{1,5}([/?#].*|[.,;)"']*)$`).MatchString
 
 // nameMayFollow matches a text that ends between a value and its name, in the forms that put the value first.
 var nameMayFollow = regexp.MustCompile(`(?i)[{<][^}>]*\bvalue\\*["']?\s*[:=][^}>]*$|invalid value '[^']*(' ?\w* ?\w* ?'?\w*)?$`)
@@ -52,7 +94,7 @@ func (s span) within(spans []span) bool {
 	return s.empty() || slices.ContainsFunc(spans, func(outer span) bool { return outer.from <= s.from && s.to <= outer.to })
 }
 
-// begun returns the numbers at the end of a text that more digits could turn into one of the patterns.
+// begun returns the numbers at the end of a text that more digits could turn into a card or an identity number.
 func (p patternSet) begun(text string) (spans []span) {
 	const separators, longest = " -.+()", 19
 	end := len(strings.TrimRight(text, separators))
@@ -65,31 +107,34 @@ func (p patternSet) begun(text string) (spans []span) {
 		digits := text[pos:n.ends[0]]
 		card := among(digits[0], "23456") && !strings.HasPrefix(digits, "20") && (n.count == 1 || len(digits) == 4)
 		idCard := n.count == 1 && (len(digits) == 1 || provinces.has(digits[:2]))
-		if n.ends[n.count-1] == end && n.digits(n.count) < longest && (p.phone || p.card && card || p.idCard && idCard) {
+		if n.ends[n.count-1] == end && n.digits(n.count) < longest && !isOrdinary(text[pos:end]) && (p.card && card || p.idCard && idCard) {
 			spans = n.appendIfIsolated(spans, span{pos, end}, "")
 		}
 	}
 	return spans
 }
 
-// begun returns the ends of a text with which a listed word starts. Within a word, a letter or two are a coincidence.
-func (w *wordList) begun(text string) (spans []span) {
+// begun returns the ends of a text that are at least half of a listed word. Up to three bytes are a coincidence.
+func (w *wordList) begun(text string) []span {
 	if w == nil {
 		return nil
 	}
 	for pos := max(0, len(text)-w.longest); pos < len(text); pos++ {
-		if !utf8.RuneStart(text[pos]) || isAlnum(byteAt(text, pos-1)) && len(text)-pos < 3 {
+		if !utf8.RuneStart(text[pos]) || len(text)-pos <= 3 {
 			continue
 		}
 		end := lower(text[pos:])
-		if i, _ := slices.BinarySearch(w.forms, end); i < len(w.forms) && strings.HasPrefix(w.forms[i], end) {
-			spans = append(spans, span{pos, len(text)})
+		for i, _ := slices.BinarySearch(w.forms, end); i < len(w.forms) && strings.HasPrefix(w.forms[i], end); i++ {
+			if 2*len(end) >= len(w.forms[i]) {
+				return []span{{pos, len(text)}}
+			}
 		}
 	}
-	return spans
+	return nil
 }
 
-// begun returns what the expression would hide of a match that the end of the text has cut short.
+// begun returns what the expression would hide of a match that the end of the text has cut short, unless all of that
+// match is an ordinary word or number.
 func (e expression) begun(text string) (spans []span) {
 	tree, _ := syntax.Parse(e.String(), syntax.Perl) // it has been compiled
 	start, err := regexp.Compile(`(?:` + orEnd(tree).String() + `)\z`)
@@ -97,6 +142,9 @@ func (e expression) begun(text string) (spans []span) {
 		return []span{{0, len(text)}}
 	}
 	match := start.FindStringSubmatchIndex(text)
+	if isOrdinary(text[match[0]:]) {
+		return nil
+	}
 	for at := range slices.Chunk(match[max(0, min(2, len(match)-2)):], 2) {
 		spans = append(spans, span{at[0], at[1]})
 	}
