@@ -12,6 +12,7 @@ const cardMask = ", clean: [mask: {fields: password, patterns: card}]"
 
 func TestNoFragmentOfASecretIsStored(t *testing.T) {
 	const lines, records = "files: {paths: a.log}", "files: {paths: a.log, multiline: java}"
+	const log4j = ", format: log4j, pattern: '%d [%t] %m%n', time: {zone: UTC}"
 	for kind, c := range map[string]struct {
 		source, first, rest string
 		rotate              bool
@@ -25,6 +26,15 @@ func TestNoFragmentOfASecretIsStored(t *testing.T) {
 		"rotated record":  {records, "password:\n", "  hunter2\ntwo\n", true, []string{"hunter2"}, []string{"two"}},
 		"rotated trace":   {records, "failed\n", "  at a.B\n", true, []string{"part_of"}, []string{"at a.B"}},
 		"a crashed log":   {lines, "one\nstopping", "started\n", true, []string{"part_of"}, []string{"stopping", "started"}},
+		"a late secret":   {records, "password:\n", "  hunter2\ntwo\n", false, []string{"hunter2"}, []string{"two"}},
+		"a late repeat":   {records, "password=hunter2\n", "  at a.hunter2\ntwo\n", false, []string{"hunter2"}, []string{"two"}},
+		"a late trace":    {records, "failed\n", "  at a.B\n", false, nil, []string{"at a.B"}},
+		"a late log4j trace": {
+			lines + log4j, "2026-03-14 09:03:24,102 [main] failed\n", "  at a.B\n", false, nil, []string{"at a.B"},
+		},
+		"a late part's field": {
+			lines + log4j, "2026-03-14 09:03:24,102 [hunter2] password=hunter2\n", "  at a.B\n", false, []string{"hunter2", "a.B"}, nil,
+		},
 		"an unknown past": {records, "  hunter2\ntwo\n", "", false, []string{"hunter2"}, []string{"two"}},
 	} {
 		t.Run(kind, func(t *testing.T) {

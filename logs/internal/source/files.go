@@ -198,7 +198,7 @@ func (c *recorder) fill(r *record.Record, line *tail.Record) {
 		c.labels.system = r.Origin.ExpandSystem(c.labels.system)
 	}
 	r.System, r.Fields = c.labels.system, c.labels.fields
-	if line.Cut || line.Start < line.Offset {
+	if line.Cut || line.Start < line.Offset && !c.marker.isSafe(r, line.Before) {
 		r.Fields = append(record.PartFields(layout.FileID(line.Origin, line.Start), line.Cut), r.Fields...)
 	} else if line.Unfinished || line.Before != nil {
 		c.marker.mark(r, line.Unfinished, line.Before)

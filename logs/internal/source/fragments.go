@@ -30,11 +30,17 @@ func (m *fragmentMarker) mark(r *record.Record, unfinished bool, before *string)
 		return
 	}
 	switch {
-	case before != nil && !m.parser.IsSafeAfter(*before, r.Message):
+	case before != nil && !m.isSafe(r, before):
 		r.SetField(record.PartOfField, stage.UnknownStart)
 	case unfinished:
 		r.SetField(record.PartOfField, layout.SplitID(r.ID).Place)
 	}
+}
+
+// isSafe reports whether the source's masks have seen the earlier text of r, and do not need it. Then r gets no mark,
+// even if it is a later part, so that no mask refuses it.
+func (m *fragmentMarker) isSafe(r *record.Record, before *string) bool {
+	return m != nil && before != nil && m.parser.IsSafeAfter(*before, r)
 }
 
 // flumeLineLength is the default of Flume's deserializer.maxLineLength, in UTF-16 units. Its spooling directory source

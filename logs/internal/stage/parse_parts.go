@@ -22,12 +22,11 @@ var (
 	ErrCutSecret = errors.New("the record is a part of one that was cut, so a mask could miss a secret that lies " +
 		"across the cut: either a line was read before its writer had finished it, or the record is longer than the " +
 		"max_record of its files")
-	ErrLateSecret = errors.New("these lines arrived after the start of their record had been read, so a mask could " +
-		"miss a secret that the earlier lines name: if the writer pauses within a record, raise wait in the source's files")
 	errOpenEnd = errors.New("the line may be incomplete, and ends in what could be the start of a secret, which a mask " +
 		"would miss: make its writer end each line, and not split it")
-	errOpenStart = errors.New("the text may continue a record that a rotation or its sender has split, so a mask could " +
-		"miss a secret that starts, or is named, in the earlier part")
+	errOpenStart = errors.New("the text may continue a record that a pause, a rotation or its sender has split, so a mask " +
+		"could miss a secret that starts, or is named, in the earlier part: if the writer pauses within a record, raise " +
+		"wait in the source's files")
 )
 
 // A table caches a delimited format, as configured by the header of the last record.
@@ -77,12 +76,10 @@ func kindOf(r *record.Record) partKind {
 func (p *Parser) checkPart(r *record.Record) (later bool, _ error) {
 	kind := kindOf(r)
 	switch {
-	case kind == wholeRecord:
-		return false, nil
+	case kind == wholeRecord: // a later part has no mark if IsSafeAfter has passed it
+		return r.FirstLine != "", nil
 	case !p.hasMask:
-	case kind == latePart:
-		return false, ErrLateSecret
-	case kind == openStart:
+	case kind == openStart || kind == latePart:
 		return false, errOpenStart
 	case kind != openEnd:
 		return false, ErrCutSecret
@@ -94,12 +91,28 @@ func (p *Parser) checkPart(r *record.Record) (later bool, _ error) {
 	if kind <= openStart && !p.Ordered { // no later hop needs the mark
 		r.Fields = slices.DeleteFunc(slices.Clone(r.Fields), func(f record.Field) bool { return f.Name == record.PartOfField })
 	}
-	return kind == latePart || kind == laterCutPart, nil
+	return kind == latePart || kind == laterCutPart || r.FirstLine != "", nil
 }
 
-// IsSafeAfter reports whether the source has masks, and they need not see the earlier text of a record to mask the rest.
-func (p *Parser) IsSafeAfter(before, rest string) bool {
-	return p.hasMask && before != "" && !p.anyMask(func(m *mask.Masker) bool { return m.HidesMore(before, rest, "") })
+// IsSafeAfter reports whether the source has masks, and they need not see the earlier text of r's record to mask r.
+func (p *Parser) IsSafeAfter(before string, r *record.Record) bool {
+	if !p.hasMask || before == "" {
+		return false
+	}
+	// A later part takes the fields of the first line. A field can name a secret of the text, or repeat one.
+	var fields string
+	if r.FirstLine != "" {
+		members, err := p.split(nil, new(*r), true)
+		if err != nil {
+			return false
+		}
+		for _, m := range members {
+			fields += fmt.Sprintf("%s=%q\n", m.Name, m.Value)
+		}
+	}
+	return !p.anyMask(func(m *mask.Masker) bool {
+		return m.HidesMore(fields+before, r.Message, "") || m.HidesMore("", fields, before+r.Message)
+	})
 }
 
 // anyMask reports whether doubts is true for one of the source's masks, or whether they cannot be made.
