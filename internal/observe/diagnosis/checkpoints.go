@@ -44,19 +44,27 @@ func (e *analysis) checkCheckpoints() {
 		cs.Last = own.GetLast()
 	}
 	e.status.Checkpoints = cs
-	if int(e.running) < len(e.status.GetWorkers()) {
+	workers := e.status.GetWorkers()
+	if int(e.running)+e.unseen() < len(workers) {
 		cs.Stalled = "no checkpoint can complete until every worker runs"
+	}
+	// Worker 0 does not know the last checkpoint until it has read the store.
+	lastUnknown := cs.GetLast() == nil && len(workers) > 0 && WorkerState(workers[0]) != running
+	if lastUnknown {
+		cs.Uncommitted = nil
 	}
 	f := e.findRestoreLoop(own)
 	if f == nil {
-		f = e.findStalledCheckpoint(own, problems, cs.GetStalled() == "")
+		f = e.findStalledCheckpoint(own, problems, int(e.running) == len(workers))
 	}
 	if f.GetState() < degraded {
 		return
 	}
 	cs.Stalled, cs.Error = f.GetText(), f.GetError()
 	left := "None has completed yet"
-	if cs.GetLast() != nil {
+	if lastUnknown {
+		left = "The last checkpoint is not known until worker 0 runs"
+	} else if cs.GetLast() != nil {
 		left = "The last checkpoint was " + Seconds(e.ago(cs.GetLast())) + " ago"
 	}
 	if cs.GetUncommitted() > 0 {
@@ -128,9 +136,14 @@ func (e *analysis) findStalledCheckpoint(own *topov1.Checkpoints, problems map[s
 		f.Error = p.GetError()
 		return f
 	}
+	storeStalled := func(seconds float64, p *topov1.Problem, text, advice string) *topov1.Finding {
+		f := stalled(seconds, p, text, advice)
+		e.ofStore[f] = true
+		return f
+	}
 	const fixTheStore = "Fix the checkpoint store. Checkpoints then resume automatically."
 	if p := cmp.Or(problems[metrics.SubjectStore], problems[metrics.SubjectParts]); p != nil {
-		return stalled(e.ago(p.GetSince()), p, "the checkpoint store has been failing for "+e.lasted(p), fixTheStore)
+		return storeStalled(e.ago(p.GetSince()), p, "the checkpoint store has been failing for "+e.lasted(p), fixTheStore)
 	}
 	if !whole {
 		return nil
@@ -141,12 +154,12 @@ func (e *analysis) findStalledCheckpoint(own *topov1.Checkpoints, problems map[s
 	slow := max(slowCheckpoint, min(3*took.Quantile(0.9), 10*stalledCheckpoint))
 	if p := problems[metrics.SubjectSlowStore]; p != nil { // checked first, since a task also counts as late until the store has its state
 		if seconds := max(own.GetRunningSeconds(), e.ago(p.GetSince())); seconds >= slow {
-			return stalled(seconds, p, fmt.Sprintf("a checkpoint has waited %s for its store", Seconds(seconds)), fixTheCause)
+			return storeStalled(seconds, p, fmt.Sprintf("a checkpoint has waited %s for its store", Seconds(seconds)), fixTheCause)
 		}
 	}
 	if seconds := own.GetRunningSeconds(); seconds >= slow {
 		if e.waitsForBackup() {
-			return stalled(seconds, nil, fmt.Sprintf("a checkpoint has waited %s for its store", Seconds(seconds)), fixTheStore)
+			return storeStalled(seconds, nil, fmt.Sprintf("a checkpoint has waited %s for its store", Seconds(seconds)), fixTheStore)
 		}
 		return stalled(seconds, nil, fmt.Sprintf("a checkpoint has waited %s for %s", Seconds(seconds), cmp.Or(own.GetWaitsFor(), "its store")),
 			fixTheCause)

@@ -53,6 +53,9 @@ func (e *analysis) checkRelease() {
 	if trial := release.GetTrial(); trial != nil {
 		f := e.find(progressing, topov1.Cause_CAUSE_ON_TRIAL, nil, fmt.Sprintf("revision %d is on trial", release.GetNewest().GetNumber()),
 			"It will be accepted or undone automatically. "+e.command("rollback")+" cancels the trial.")
+		if trial.GetPhase() == topov1.TrialPhase_TRIAL_PHASE_WATCHING && e.unseen() > 0 {
+			f.Advice = "The trial is paused until every worker's supervisor answers. " + e.command("rollback") + " cancels it."
+		}
 		if trial.GetFault() != "" {
 			f.State, f.Text, f.Error = degraded, f.GetText()+", and is undone unless it recovers", trial.GetFault()
 		} else if trial.GetWaiting() != "" {

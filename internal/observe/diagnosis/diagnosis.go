@@ -34,6 +34,7 @@ type analysis struct {
 	now    time.Time
 	graph
 	findings []*topov1.Finding
+	ofStore  map[*topov1.Finding]bool // the findings that blame the checkpoint store
 
 	running   uint32 // how many workers have built their tasks and are answering
 	crashLoop bool   // at least one worker is in a crash loop
@@ -43,7 +44,7 @@ type analysis struct {
 // checkpoints and the load figures. It may replace st.Record with a copy, and does not modify the reports or any other
 // message that the status shares.
 func Complete(st *topov1.TopologyStatus, now time.Time) {
-	e := &analysis{status: st, now: now, graph: graphOf(st)}
+	e := &analysis{status: st, now: now, graph: graphOf(st), ofStore: map[*topov1.Finding]bool{}}
 	e.traceEventTimes()
 	st.Loads, st.Edges, st.Oldest = e.loads(), e.edges(), e.oldest()
 	st.Diagnosis = e.diagnose()
@@ -70,11 +71,20 @@ func (e *analysis) diagnose() []*topov1.Finding {
 	}
 	slices.SortStableFunc(e.findings, func(a, b *topov1.Finding) int {
 		return cmp.Or(cmp.Compare(b.GetState(), a.GetState()),
-			cmp.Compare(slices.Index(ranks, a.GetCause()), slices.Index(ranks, b.GetCause())),
+			cmp.Compare(e.rank(a), e.rank(b)),
 			cmp.Compare(e.byName[a.GetComponent()].place(), e.byName[b.GetComponent()].place()))
 	})
 	e.suspectUpgrade()
 	return e.findings
+}
+
+// rank returns the place of f's cause in ranks. A faulty checkpoint store comes just before failing tuples, although
+// a checkpoint that waits for a task comes after them.
+func (e *analysis) rank(f *topov1.Finding) float64 {
+	if e.ofStore[f] {
+		return float64(slices.Index(ranks, topov1.Cause_CAUSE_FAILING)) - 0.5
+	}
+	return float64(slices.Index(ranks, f.GetCause()))
 }
 
 // ranks orders findings that have the same state. A cause comes before its usual effects.

@@ -77,6 +77,7 @@ func (e *analysis) checkProblems(c *component) {
 			p := all[slices.IndexFunc(all, func(p taskProblem) bool { return isBackupProblem(p.Problem) })]
 			f.Text = fmt.Sprintf("%s has waited %s for the checkpoint store to copy its dead letters", who, e.lasted(p.Problem))
 			f.Error, f.Advice = p.GetError(), "Fix the checkpoint store. Nothing is lost, but processing stops if many dead letters wait."
+			e.ofStore[f] = true
 			if e.ago(p.GetSince()) < stalledCheckpoint {
 				f.State = degraded
 			}

@@ -89,6 +89,16 @@ func (e *analysis) checkWorkers() (whole bool) {
 	return len(workers) > 0 && int(e.running) == len(workers) && !e.ending()
 }
 
+// unseen returns how many workers may well be running, but have a supervisor that does not answer.
+func (e *analysis) unseen() (n int) {
+	for _, w := range e.status.GetWorkers() {
+		if w.GetState() == topov1.WorkerState_WORKER_STATE_UNSPECIFIED {
+			n++
+		}
+	}
+	return n
+}
+
 // ending reports whether the workers have been told to stop.
 func (e *analysis) ending() bool {
 	return e.status.GetKilling() || e.status.GetAssignment().GetRetire() != nil
