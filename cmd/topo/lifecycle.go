@@ -110,7 +110,9 @@ or is interrupted is removed.`,
 			"--timeout must be more than 0: a savepoint takes time to write"),
 	}, func(cmd *cobra.Command, client *control.Client, args []string) error {
 		showStep("Saving " + args[0])
+		stop := explainWait(cmd, client.Status, args[0])
 		url, err := client.Savepoint(cmd.Context(), args[0], timeout)
+		stop()
 		if err != nil {
 			return err
 		}

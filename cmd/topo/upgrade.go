@@ -187,9 +187,11 @@ type trialResult struct {
 func (t *trial) follow(cmd *cobra.Command, client *control.Client, name string, before release.History,
 	resp *topov1.UpgradeResponse,
 ) error {
+	stop := explainWait(cmd, client.Status, name)
 	end, err := client.AwaitTrial(cmd.Context(), control.Trial{
 		Name: name, Before: before, Response: resp, Timeout: t.timeout, Detach: t.detach, Progress: showStep,
 	})
+	stop()
 	if err != nil {
 		return err
 	}

@@ -141,6 +141,10 @@ func (p Proposal) Decide(snap *etcdstate.Snapshot, before release.Before) (Decis
 		return refuse(codes.InvalidArgument, err)
 	}
 	plan, err := scheduler.Preview(snap, t, snap.Pins[p.Name])
+	// A trial cannot end while some of its workers cannot be seen. A rollback may be urgent, so it goes ahead.
+	if err == nil && !p.Rollback {
+		err = scheduler.CheckReachable(snap, plan)
+	}
 	if err != nil {
 		return refuse(codes.FailedPrecondition, fmt.Errorf("the new revision cannot be placed: %w", err))
 	}

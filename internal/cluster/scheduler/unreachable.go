@@ -5,6 +5,7 @@ package scheduler
 // An epoch is never replaced for this reason alone, because the fault may be on nimbus's side.
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -34,17 +35,30 @@ func (f *fleet) place(r request) (*topov1.Assignment, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := f.checkReachable(a); err != nil {
+		return nil, fmt.Errorf("%w, or add a host", err)
+	}
+	return a, nil // pack is greedy, and has found by chance what it missed at first
+}
+
+// CheckReachable returns an error if an epoch has workers on a host that does not answer nimbus, as it does if tasks are
+// pinned there.
+func CheckReachable(snap *etcdstate.Snapshot, a *topov1.Assignment) error {
+	return newFleet(snap).checkReachable(a)
+}
+
+func (f *fleet) checkReachable(a *topov1.Assignment) error {
 	var needed []string
 	for _, h := range f.live {
 		if f.unreachable[h.GetId()] && slices.Contains(a.GetHosts(), h.GetId()) {
 			needed = append(needed, h.GetId()+" at "+h.GetAddress())
 		}
 	}
-	if needed == nil { // pack is greedy, and has found by chance what it missed at first
-		return a, nil
+	if needed == nil {
+		return nil
 	}
-	return nil, advice.Errorf("it needs a host that does not answer nimbus (%s); check that supervisor's %s and the firewall, "+
-		"or add a host", listSome(needed), advice.Remedy(advice.Advertise))
+	return advice.Errorf("it needs a host that does not answer nimbus (%s); check that supervisor's %s and the firewall",
+		listSome(needed), advice.Remedy(advice.Advertise))
 }
 
 // NextAmid is [Next] for a cluster in which some hosts are so new that nimbus does not know yet whether they answer. A

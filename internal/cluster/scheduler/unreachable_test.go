@@ -52,3 +52,18 @@ func TestOnlyAFailoverDoesNotWaitForANewHost(t *testing.T) {
 		t.Errorf("got %v", changes)
 	}
 }
+
+func TestAnEpochThatIsPinnedToAnUnreachableHostIsFound(t *testing.T) {
+	w := running(t, onHost("in", 1), free("x", 4))
+	pinned := taskHosts(w.Assignments["t"], "in")[0]
+	for _, host := range []string{"a", "b", "c"} {
+		w.silence(host)
+		plan, err := Preview(w.Snapshot, w.Topologies["t"], w.Pins["t"])
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := CheckReachable(w.Snapshot, plan); (err != nil) != (host == pinned) {
+			t.Errorf("with %s unreachable and the spout on %s: %v", host, pinned, err)
+		}
+	}
+}
