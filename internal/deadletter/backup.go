@@ -11,12 +11,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
 
 	"github.com/topo/topo/internal/base/durable"
+	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/storage/objects"
 )
 
@@ -156,6 +158,34 @@ func (b *Backup) locked(ctx context.Context, f func(owner string) error) (err er
 		}
 	}
 	return b.Wrap(f(r.Owner))
+}
+
+// answerWithin is how long the checkpoint store may take to answer a probe of WhileAnswering.
+const answerWithin = 5 * time.Second
+
+// WhileAnswering calls do, which may take any time as long as the checkpoint store answers. During a long call it probes
+// the store. If a probe times out, it cancels do's context and returns an error that says so.
+func (b *Backup) WhileAnswering(ctx context.Context, do func(context.Context) error) error {
+	if b == nil {
+		return do(ctx)
+	}
+	silent := b.Wrap(fmt.Errorf("no answer for over %v", answerWithin))
+	ctx, cancel := context.WithCancelCause(ctx)
+	var probing sync.WaitGroup
+	defer probing.Wait()
+	defer cancel(nil)
+	probing.Go(func() {
+		for wait.Sleep(ctx, answerWithin) {
+			timeout := time.AfterFunc(answerWithin, func() { cancel(silent) })
+			_, _ = b.objects.Below("probe").List(ctx) // nothing is stored there, and even an error is an answer
+			timeout.Stop()
+		}
+	})
+	err := do(ctx)
+	if err != nil && errors.Is(context.Cause(ctx), silent) {
+		return silent
+	}
+	return err
 }
 
 // Wrap adds ErrBackup and the backup's URL to an error of the checkpoint store. It returns nil for nil.

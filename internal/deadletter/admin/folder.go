@@ -53,9 +53,13 @@ type Folder struct {
 // folder now has.
 func (f Folder) catchUp(ctx context.Context) (recovered []string, _ error) {
 	if f.ShareOf == nil || f.Backup == nil {
-		return nil, f.Backup.Sync(ctx)
+		return nil, f.Backup.WhileAnswering(ctx, f.Backup.Sync)
 	}
-	survey, err := f.Backup.Adopt(ctx, f.ShareOf)
+	var survey deadletter.Survey
+	err := f.Backup.WhileAnswering(ctx, func(ctx context.Context) (err error) {
+		survey, err = f.Backup.Adopt(ctx, f.ShareOf)
+		return err
+	})
 	if err != nil || !survey.InUse && !f.HadWorker {
 		return nil, err
 	}

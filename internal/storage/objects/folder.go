@@ -35,6 +35,9 @@ func (f folder) Create(_ context.Context, name string, data []byte) error {
 	temp := name + "." + rand.Text() + Unfinished
 	defer os.Remove(f.path(temp))
 	if err := f.write(temp, data); err != nil {
+		if failed, ok := errors.AsType[*os.PathError](err); ok && failed.Path == f.path(temp) {
+			failed.Path = f.path(name) // callers recognize a repeated error by its text, which a random name would change
+		}
 		return err
 	}
 	// Unlike a rename, a link fails if the name is taken. The folder is synced even then, since an earlier call may
