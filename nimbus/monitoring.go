@@ -8,6 +8,7 @@ import (
 	"github.com/topo/topo/internal/cluster/daemon"
 	"github.com/topo/topo/internal/observe/exporter"
 	"github.com/topo/topo/internal/observe/trend"
+	"github.com/topo/topo/internal/rpc/advice"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -37,8 +38,11 @@ func (s *server) serveMetrics(ctx context.Context, cfg Config) error {
 		return nil
 	}
 	metrics, err := exporter.Listen(cfg.Metrics, s.trust.Credentials(), cfg.Insecure, s.log)
+	if errors.Is(err, exporter.ErrNeedsTLS) {
+		return advice.Errorf("%w (see %s, %s and %s)", err, advice.Certs, advice.Metrics, advice.Insecure)
+	}
 	if err != nil {
-		return err
+		return advice.Errorf("%s: %w", advice.Metrics, err)
 	}
 	return metrics.Serve(ctx, s.allStatuses)
 }

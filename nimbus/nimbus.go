@@ -113,8 +113,9 @@ type server struct {
 // Run runs a nimbus until ctx ends, and then returns nil. If etcd is unreachable, at the start or later, Run waits for
 // it. Errors and log lines name settings by their fields, such as Config.Listen.
 func Run(ctx context.Context, cfg Config) error {
-	if cfg.KeepBlobs < 0 || cfg.FailoverAfter < 0 {
-		return advice.Errorf("neither %s nor %s can be negative", advice.KeepBlobs, advice.FailoverAfter)
+	durations := map[advice.Setting]time.Duration{advice.KeepBlobs: cfg.KeepBlobs, advice.FailoverAfter: cfg.FailoverAfter}
+	if err := daemon.CheckDurations(durations); err != nil {
+		return err
 	}
 	d, err := daemon.Open(daemon.Config{
 		Role: pki.Nimbus, Name: "nimbus", Etcd: cfg.Etcd, EtcdPrefix: cfg.EtcdPrefix, Dir: cfg.Dir, Certs: cfg.Certs,
@@ -143,6 +144,8 @@ func Run(ctx context.Context, cfg Config) error {
 		}
 		defer site.Close()
 		s.self.Web = site.URL()
+	} else if cfg.WebCert != "" {
+		s.log.Warn("no web page is served", "error", advice.Errorf("%s has no effect without %s", advice.WebCert, advice.Web))
 	}
 
 	api := web.NewAPI(endpoint.NewServer(s.trust, s.log))

@@ -23,6 +23,9 @@ func capacity(cfg Config) (*topov1.Resources, error) {
 		return nil, advice.Errorf("%s of %d bytes is out of range: give up to 64 TiB, or 0 for the machine's",
 			advice.MemoryBytes, cfg.MemoryBytes)
 	}
+	if cfg.MemoryBytes > 0 && cfg.MemoryBytes < 1<<20 {
+		return nil, advice.Errorf("%s is only %d bytes: check its unit", advice.MemoryBytes, cfg.MemoryBytes)
+	}
 	return &topov1.Resources{
 		CpuMillis:   uint64(math.Round(1000 * cmp.Or(cfg.Cores, float64(runtime.NumCPU())))),
 		MemoryBytes: cmp.Or(cfg.MemoryBytes, machineMemory()),

@@ -228,8 +228,12 @@ func Run(ctx context.Context, cfg Config) error {
 	if err := objects.CheckShared(cfg.Checkpoints); cfg.Checkpoints != "" && err != nil {
 		return advice.Errorf("%s: %w", advice.Checkpoints, err)
 	}
-	if cfg.KeepBlobs < 0 || cfg.KeepLogs < 0 {
-		return advice.Errorf("%s and %s cannot be negative", advice.KeepBlobs, advice.KeepLogs)
+	durations := map[advice.Setting]time.Duration{advice.KeepBlobs: cfg.KeepBlobs, advice.KeepLogs: cfg.KeepLogs}
+	if err := daemon.CheckDurations(durations); err != nil {
+		return err
+	}
+	if _, has := cfg.Labels[""]; has {
+		return advice.Errorf("%s has an empty key", advice.Labels)
 	}
 	d, err := daemon.Open(daemon.Config{
 		Role: pki.Supervisor, Name: "a supervisor", Private: privateFolders(cfg), Etcd: cfg.Etcd, EtcdPrefix: cfg.EtcdPrefix,

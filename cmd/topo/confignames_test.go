@@ -32,6 +32,11 @@ func TestEmbeddersReadFieldsAndCommandsReadFlags(t *testing.T) {
 			nimbus.Run(ctx, nimbus.Config{Dir: dir, Etcd: []string{free}, Listen: free, Web: page, WebHosts: []string{"*"}}),
 			"nimbus --etcd " + free + " --listen " + free + " --web " + page + " --web-host *",
 		},
+		{advice.FailoverAfter, nimbus.Run(ctx, nimbus.Config{Dir: dir, FailoverAfter: 4}), "nimbus --failover-after 4ns"},
+		{advice.Listen, nimbus.Run(ctx, nimbus.Config{Dir: dir, Listen: "7627"}), "nimbus --listen 7627"},
+		{advice.Advertise, nimbus.Run(ctx, nimbus.Config{Dir: dir, Advertise: "http://localhost"}), "nimbus --advertise http://localhost"},
+		{advice.Advertise, nimbus.Run(ctx, nimbus.Config{Dir: dir, Advertise: "0.0.0.0"}), "nimbus --advertise 0.0.0.0"},
+		{advice.MemoryBytes, supervisor.Run(ctx, supervisor.Config{Dir: dir, MemoryBytes: 8}), "supervisor --memory 8"},
 		{advice.Cores, supervisor.Run(ctx, supervisor.Config{Dir: dir, Cores: -1}), "supervisor --cores -1"},
 		{advice.Checkpoints, supervisor.Run(ctx, supervisor.Config{Dir: dir, Checkpoints: "x"}), "supervisor --checkpoints x"},
 	} {

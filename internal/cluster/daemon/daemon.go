@@ -6,6 +6,7 @@ package daemon
 
 import (
 	"path/filepath"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -79,6 +80,19 @@ func Open(cfg Config) (_ *Daemon, err error) {
 	}
 	d.Store, err = etcdstate.Open(cfg.Etcd, cfg.EtcdPrefix, append(etcdOptions, endpoint.PlainEtcd(cfg.Etcd, d.Trust)...)...)
 	return d, err
+}
+
+// CheckDurations refuses a setting that is negative, or so short that it must be a number without its unit.
+func CheckDurations(settings map[advice.Setting]time.Duration) error {
+	for setting, d := range settings {
+		switch {
+		case d < 0:
+			return advice.Errorf("%s cannot be negative", setting)
+		case d > 0 && d < time.Millisecond:
+			return advice.Errorf("%s is only %v: check its unit", setting, d)
+		}
+	}
+	return nil
 }
 
 // Close releases whatever Open has acquired.

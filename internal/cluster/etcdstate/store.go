@@ -19,6 +19,8 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topo/topo/internal/encoding/stored"
@@ -123,6 +125,8 @@ func (s *Store) explain(err error) error {
 	case errors.Is(err, rpctypes.ErrPermissionDenied):
 		return fmt.Errorf("etcd at %s: %w: check the certificates, and that `topo secure-etcd` was run for the prefix %s",
 			where, err, s.prefix)
+	case status.Code(err) == codes.Unimplemented:
+		return advice.Errorf("the server at %s is not etcd: check %s (%w)", where, advice.Etcd, err)
 	}
 	return fmt.Errorf("etcd at %s: %w", where, err)
 }

@@ -39,7 +39,7 @@ func Claim(role, dir string) (*Home, error) {
 		return nil, err
 	}
 	if err := os.MkdirAll(dir, private); err != nil {
-		return nil, fmt.Errorf("make the folder of %s: %w", role, err)
+		return nil, advice.Errorf("make the folder of %s: %w; name another with %s", role, err, advice.Dir)
 	}
 	if err := restrict(dir); err != nil {
 		return nil, fmt.Errorf("keep other users out of the folder of %s: %w", role, err)

@@ -3,6 +3,7 @@ package exporter
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -56,6 +57,10 @@ type Server struct {
 	gate     *endpoint.Gate
 }
 
+// ErrNeedsTLS is wrapped by Listen's refusal of an address beyond loopback.
+var ErrNeedsTLS = errors.New("without TLS: give certificates from `topo certs`, listen on 127.0.0.1, " +
+	"or allow it as insecure on a network that you trust")
+
 // Listen opens the server's port. The address must be on loopback, unless there are credentials or insecure is set.
 func Listen(address string, creds *pki.Credentials, insecure bool, log *slog.Logger) (*Server, error) {
 	host, _, err := net.SplitHostPort(address)
@@ -63,8 +68,7 @@ func Listen(address string, creds *pki.Credentials, insecure bool, log *slog.Log
 		return nil, fmt.Errorf("cannot serve metrics on %q: write it as HOST:PORT, such as 127.0.0.1:7690", address)
 	}
 	if creds == nil && !insecure && !endpoint.IsLoopback(host) {
-		return nil, fmt.Errorf("refusing to serve metrics on %s without TLS: give certificates from `topo certs`, "+
-			"listen on 127.0.0.1, or allow it as insecure on a network that you trust", address)
+		return nil, fmt.Errorf("refusing to serve metrics on %s %w", address, ErrNeedsTLS)
 	}
 	listener, err := net.Listen("tcp", address)
 	if err != nil {

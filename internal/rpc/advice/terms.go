@@ -51,8 +51,10 @@ var (
 	Insecure      = Setting{"--insecure", "Config.Insecure"}
 	KeepBlobs     = Setting{"--keep-blobs", "Config.KeepBlobs"}
 	KeepLogs      = Setting{"--keep-logs", "Config.KeepLogs"}
+	Labels        = Setting{"--label", "Config.Labels"}
 	Listen        = Setting{"--listen", "Config.Listen"}
 	MemoryBytes   = Setting{"--memory", "Config.MemoryBytes"}
+	Metrics       = Setting{"--metrics", "Config.Metrics"}
 	PassEnv       = Setting{"--pass-env", "Config.PassEnv"}
 	Web           = Setting{"--web", "Config.Web"}
 	WebCert       = Setting{"--web-cert", "Config.WebCert"}

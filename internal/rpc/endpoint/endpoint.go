@@ -44,7 +44,7 @@ type Listener struct {
 func Listen(setting advice.Setting, addr, advertise string, allowRemote bool) (*Listener, error) {
 	host, _, err := net.SplitHostPort(addr)
 	if err != nil {
-		return nil, fmt.Errorf("cannot listen on %q: write it as HOST:PORT, such as %s", addr, DefaultNimbus)
+		return nil, advice.Errorf("cannot listen on %q: write %s as HOST:PORT, such as 127.0.0.1:PORT", addr, setting)
 	}
 	ip, _ := netip.ParseAddr(host) // a name leaves ip invalid
 	if !allowRemote && LeavesLoopback(addr) {
@@ -52,7 +52,10 @@ func Listen(setting advice.Setting, addr, advertise string, allowRemote bool) (*
 			"`topo certs`), listen on 127.0.0.1, or use %s on a network that you trust", addr, advice.Certs, advice.Insecure)
 	}
 	if _, _, err := net.SplitHostPort(advertise); err == nil {
-		return nil, fmt.Errorf("cannot advertise %q: give the host alone, without a port", advertise)
+		return nil, advice.Errorf("cannot advertise %q: %s takes the host alone, without a port or a scheme", advertise, advice.Advertise)
+	}
+	if net.ParseIP(advertise).IsUnspecified() {
+		return nil, advice.Errorf("cannot advertise %s: %s takes an address at which other hosts reach this one", advertise, advice.Advertise)
 	}
 	if advertise == "" && (host == "" || ip.IsUnspecified()) {
 		if advertise, err = os.Hostname(); err != nil {
