@@ -151,7 +151,15 @@ func (c *scan) isBeingCompressed(m match) bool {
 			return false
 		}
 		c.refresh(f) // it may have been deleted since the scan began
-		return f.handle != nil && !f.deleted.IsZero() && f.Content.sharesHead(c.headOf(m))
+		if f.handle == nil || f.deleted.IsZero() || !f.Content.sharesHead(c.headOf(m)) {
+			return false
+		}
+		in, err := c.openCandidate(m)
+		if err != nil { // it is not finished yet
+			return true
+		}
+		defer in.close()
+		return !f.isOtherArchive(in)
 	})
 }
 

@@ -42,7 +42,8 @@ func (c *scan) findRepeats(in *candidate) (repeats []Range, checksums []byte) {
 		return []Range{{0, size}}, nil
 	}
 	for _, old := range c.predecessors(in.match) {
-		if !isBackupName(old.Path) && old.isLaterPeriod(in) && (old.Lost || in.startsWith(old.Content)) {
+		later := old.isLaterPeriod(in) && (old.Lost || in.startsWith(old.Content)) || c.isNextFile(old, in)
+		if !isBackupName(old.Path) && later || old.isOtherArchive(in) {
 			continue
 		}
 		if repeats, checksums := c.compare(old, in); len(repeats) > 0 || c.awaited[old] {

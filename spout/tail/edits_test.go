@@ -33,6 +33,14 @@ var saves = map[string]func(r *rig, text string){
 	},
 }
 
+// stamped gives each line a timestamp. Without one, a file that takes the name of another is read in full.
+func stamped(text string) (all string) {
+	for line := range strings.Lines(text) {
+		all += "12:00:00 " + line
+	}
+	return all
+}
+
 func TestOnlyNewAndChangedLinesOfASavedFileAreStored(t *testing.T) {
 	for text, want := range map[string][]string{
 		"a\nb\nc\nd\n":         nil,
@@ -47,9 +55,16 @@ func TestOnlyNewAndChangedLinesOfASavedFileAreStored(t *testing.T) {
 	} {
 		for way, save := range saves {
 			t.Run(way+"/"+text, func(t *testing.T) {
+				before, text, want := "a\nb\nc\nd\n", text, slices.Clone(want)
+				if way == "rsync" {
+					before, text = stamped(before), stamped(text)
+					for i := range want {
+						want[i] = stamped(want[i])
+					}
+				}
 				eachWay(t, func(r *rig, interrupt func()) {
-					r.put("app.log", "a\nb\nc\nd\n")
-					r.expect(0, "a", "b", "c", "d")
+					r.put("app.log", before)
+					r.expect(0, strings.Split(strings.TrimSpace(before), "\n")...)
 					interrupt()
 					save(r, text)
 					r.expect(0, want...)
@@ -84,6 +99,7 @@ func TestAWriterContinuesInTheFileThatSedReplaced(t *testing.T) {
 	needProc(t)
 	r := newRig(t)
 	r.poll(0)
+	r.f.diskIsShort = func(*openFile) bool { return false }
 	r.put("app.log", "a\nb\nc\n")
 	w := r.writer("app.log")
 	r.expect(0, "a", "b", "c")
@@ -98,12 +114,12 @@ func TestAWriterContinuesInTheFileThatSedReplaced(t *testing.T) {
 func TestAnEditOfAFileThatWasStartedAtItsEnd(t *testing.T) {
 	r := newRig(t)
 	r.cfg.StartAtEnd = true
-	r.put("app.log", "old 1\nold 2\nold 3\n")
+	r.put("app.log", stamped("old 1\nold 2\nold 3\n"))
 	r.run()
-	r.append("app.log", "a\nb\n")
-	r.run("a", "b")
-	saves["rsync"](r, "old 3\na\nb\nc\n")
-	r.run("c")
+	r.append("app.log", stamped("a\nb\n"))
+	r.run(stamped("a"), stamped("b"))
+	saves["rsync"](r, stamped("old 3\na\nb\nc\n"))
+	r.run(stamped("c"))
 }
 
 func TestAPreallocatedFile(t *testing.T) {

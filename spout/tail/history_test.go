@@ -80,8 +80,11 @@ func (h *history) play() {
 		h.cfg.Exclude = []string{"*" + h.extension}
 	}
 	steps := "write write write write half rename copytruncate compress finish finish poll poll poll read read ack crash stop"
-	if h.rand.IntN(3) > 0 { // a file of a few bytes cannot be told from another with the same text
+	if kind := h.rand.IntN(3); kind > 0 { // a file of a few bytes cannot be told from another with the same text
 		h.padding = strings.Repeat(".", tailBytes)
+		if kind == 2 {
+			h.padding += "12:00:00"
+		}
 		steps += " write write replace backup edit edit truncate expire"
 	}
 	h.append("app.log", "")
@@ -248,7 +251,12 @@ func (h *history) endLine() {
 	}
 }
 
+// replace saves a log as rsync does. One with no timestamps is saved in place, or it would be read in full.
 func (h *history) replace(text string) {
+	if !timestamp.MatchString(h.padding) {
+		h.put("app.log", text)
+		return
+	}
 	h.put("next", text)
 	h.rename("next", "app.log")
 }

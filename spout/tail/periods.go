@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"time"
 )
 
@@ -42,9 +43,10 @@ func isRepetitive(head []byte) bool {
 	return !hasTimestamps(head) && (len(head) < tailBytes || 2*distinct <= bytes.Count(head, []byte("\n")))
 }
 
-// sameTime reports whether a copy has kept the time of its original, if only to the second.
+// sameTime reports whether a copy has kept the time of its original, if only to a coarser unit.
 func sameTime(original, copied time.Time) bool {
-	return copied.Equal(original) || copied.Equal(original.Truncate(time.Second))
+	units := []time.Duration{time.Nanosecond, time.Microsecond, time.Millisecond, time.Second}
+	return slices.ContainsFunc(units, func(unit time.Duration) bool { return copied.Equal(original.Truncate(unit)) })
 }
 
 // hasKeptTime reports whether the file's modification time is before its creation, which means that it has kept the
@@ -74,6 +76,53 @@ func (p *position) isLaterPeriod(in *candidate) bool {
 	}
 }
 
+// isOtherArchive reports whether a candidate that has the bytes of f is the archive of another period with the same
+// text. An archive keeps the time of its period, and the last write to f is known if f was open when it was deleted.
+// The archive of f is older than that write only if the writer continued, and it is then shorter too.
+func (f *file) isOtherArchive(in *candidate) bool {
+	written := in.info.ModTime()
+	if in.archive == nil || f.deleted.IsZero() || sameTime(f.Modified, written) || hasTimestamps(in.head) {
+		return false
+	}
+	return in.hasKeptTime() && (written.After(f.Modified) || in.content.Size >= f.Content.Size)
+}
+
+// isNextFile reports whether a candidate is a new file that follows the live log f, as in a drop folder, whatever text
+// the two share. The other reading is that a tool such as rsync or sed -i has made it from f. That needs evidence, since
+// such a tool also creates an inode and writes the text again.
+func (c *scan) isNextFile(f *file, in *candidate) bool {
+	path, shared := realPath(in.match.name), in.head[:min(int64(len(in.head)), f.Content.Size)]
+	switch {
+	case f.isClosed() || !in.info.ModTime().After(f.Modified) || hasTimestamps(shared):
+		return false
+	case path != f.Path: // unless a rotator has made it from f
+		return in.archive == nil && !f.isNamedAfter(path) && filepath.Base(path) != filepath.Base(f.Path)
+	case inodeOf(in.info).number == f.Inode && !f.isRecreated(in.openFile): // it was rewritten in place
+		return false
+	case f.handle != nil && c.hasWriter(f) || c.isInRestoredFolder(f):
+		return false
+	default: // unless it is a longer copy, as in a mirror
+		return c.wasMissing(f) || !in.hasKeptTime() || in.content.Size <= f.Content.Size || isRepetitive(shared)
+	}
+}
+
+// wasMissing reports whether an earlier scan found no text under the name of f.
+func (c *scan) wasMissing(f *file) bool { return !f.Unmatched.IsZero() && f.Unmatched.Before(c.start) }
+
+// isInRestoredFolder reports whether the folder of the live log f is new, and has one of the rotated files of the old
+// folder. A drop folder that was deleted and made again has none.
+func (c *scan) isInRestoredFolder(f *file) bool {
+	return f.isInNewFolder() && slices.ContainsFunc(c.files, func(other *file) bool {
+		return other.isClosed() && f.isNamedAfter(other.Path) && c.has(filepath.Dir(f.Path), filepath.Base(other.Path))
+	})
+}
+
+// isRecreated reports whether o has reused the inode of p since p was deleted.
+func (p *position) isRecreated(o *openFile) bool {
+	created := birthTime(o.file)
+	return created != 0 && p.Born != 0 && created != p.Born
+}
+
 // isInNewFolder reports whether p's folder was created after p, as when the folder is restored from a copy.
 func (p *position) isInNewFolder() bool {
 	folder, err := os.Open(filepath.Dir(p.Path))
@@ -87,7 +136,7 @@ func (p *position) isInNewFolder() bool {
 // isWrittenAgain reports whether o is a different file although it has all the bytes of f. Either it has reused the
 // inode since f was deleted, or it is a later period that has been copied over f.
 func (f *file) isWrittenAgain(o *openFile, info os.FileInfo) bool {
-	if created := birthTime(o.file); created != 0 && f.Born != 0 && created != f.Born {
+	if f.isRecreated(o) {
 		return true
 	}
 	if !f.Rotated || f.Packed > 0 || info.Size() != f.Content.Size {

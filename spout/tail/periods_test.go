@@ -95,6 +95,119 @@ func TestAnArchiveBesideALogWithTheSameTextIsAnEarlierPeriod(t *testing.T) {
 	}
 }
 
+// setBack gives a file a time before its creation, as a tool does that keeps the time of the original.
+func (r *rig) setBack(name string, to time.Time) {
+	r.Helper()
+	r.must(os.Chtimes(r.path(name), time.Time{}, to))
+}
+
+func TestANewFileThatReusesANameIsReadInFull(t *testing.T) {
+	_, job := numbered("job", 40)
+	for _, start := range []string{"started\nok\n", job} {
+		for name, end := range map[string]func(int) string{
+			"same":          func(int) string { return "" },
+			"other end":     func(i int) string { return fmt.Sprintln("copied", i) },
+			"longer":        probes,
+			"longer, timed": func(i int) string { return strings.Repeat("12:00:00\n", i/2) },
+		} {
+			for _, between := range []string{"nothing", "a stop", "a run", "a new folder", "a new date"} {
+				t.Run(fmt.Sprint(len(start), "/", name, "/", between), func(t *testing.T) {
+					r := newRig(t)
+					r.cfg.Paths = []string{r.path("in/*")}
+					file := "in/job-2026-03-10.log"
+					for i := range 3 {
+						r.put(file, start+end(i))
+						r.needBirthTimes(file)
+						r.wantTexts(r.settle(), strings.Split(strings.TrimSpace(start+end(i)), "\n")...)
+						if between != "nothing" {
+							r.must(r.stop())
+						}
+						r.remove(file)
+						r.awaitClockTick()
+						switch between {
+						case "a run":
+							r.runSettled()
+						case "a new folder":
+							r.remove("in")
+						case "a new date":
+							file = fmt.Sprintf("in/job-2026-03-1%d.log", i+1)
+						}
+					}
+					r.wantLost(0)
+				})
+			}
+		}
+	}
+}
+
+func TestALongerCopyThatKeepsItsTimeContinuesALogWithNoTimestamps(t *testing.T) {
+	lines, text := numbered("a", 50)
+	eachWay(t, func(r *rig, interrupt func()) {
+		written := time.Now().Add(-time.Hour)
+		deliver := func(text string) {
+			saves["rsync"](r, text)
+			written = written.Add(time.Minute)
+			r.setBack("app.log", written)
+		}
+		deliver(text)
+		r.needBirthTimes("app.log")
+		r.wantTexts(r.settle(), lines...)
+		interrupt()
+		deliver(text + "new\n")
+		r.wantTexts(r.settle(), "new")
+		interrupt()
+		r.remove("app.log")
+		r.settle()
+		r.awaitClockTick()
+		deliver(text + "new\nnext\n") // the name was seen to be missing
+		r.wantTexts(r.settle(), append(slices.Clip(lines), "new", "next")...)
+	})
+}
+
+// The archives expire here while the follower still holds the deleted files that they were made from.
+func TestIdenticalPeriodsThatAreCompressedInQuickSuccession(t *testing.T) {
+	for pattern, scanEvery := range map[string]int{"app.log*": 1, "app.log": 2} {
+		r := newRig(t)
+		r.cfg.Paths, r.started = []string{r.path(pattern)}, time.Now().Add(-time.Hour)
+		r.put("app.log", "")
+		r.needBirthTimes("app.log")
+		r.poll(0)
+		const periods, kept = 12, 3
+		got := 0
+		for period := range periods {
+			r.skipped += 600 * time.Millisecond
+			r.put("app.log", probes(5))
+			if period%scanEvery == 0 {
+				got += len(r.take(0))
+				r.ackAll()
+			}
+			r.awaitClockTick()
+			for i := min(period, kept-1); i > 0; i-- {
+				r.rename(fmt.Sprintf("app.log.%d.gz", i), fmt.Sprintf("app.log.%d.gz", i+1))
+			}
+			r.compress("app.log", "app.log.1.gz")
+		}
+		if got += len(r.settle()); got != 5*periods {
+			t.Errorf("%s, with a scan every %d periods: %d records, want %d", pattern, scanEvery, got, 5*periods)
+		}
+	}
+}
+
+func TestAShortFileThatIsRestoredWithItsTimeIsNotStoredAgain(t *testing.T) {
+	r := newRig(t)
+	written := time.Now().Add(-time.Hour)
+	r.put("app.log.1", probes(2))
+	r.setBack("app.log.1", written)
+	r.needBirthTimes("app.log.1")
+	r.run(probe, probe)
+	r.remove("app.log.1")
+	r.runSettled()
+	r.awaitClockTick()
+	r.put("app.log.1", probes(2))
+	r.setBack("app.log.1", written.Truncate(time.Second))
+	r.wantTexts(r.settle())
+}
+
 func TestAFolderThatIsRestoredFromACopyIsNotStoredAgain(t *testing.T) {
 	r := newRig(t)
 	r.cfg.Paths = []string{r.path("logs/app.log*")}
@@ -150,7 +263,7 @@ func TestALogThatIsAppendedToOneArchive(t *testing.T) {
 func TestAnEditOfAFileThatHadNoChecksums(t *testing.T) {
 	for _, size := range []int{20, 50_000} {
 		r := newRig(t)
-		lines, text := numbered("a", size)
+		lines, text := numbered("12:00:00", size)
 		r.put("app.log", text)
 		r.run(lines...)
 		r.must(os.RemoveAll(r.state + "/checksums"))

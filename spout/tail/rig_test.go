@@ -33,8 +33,22 @@ type rig struct {
 
 	note             [2]string // the last arguments of SetNote
 	problems         sync.Map
+	logged           logBuffer
 	lost             atomic.Uint64 // bytes, over all its followers
 	vanished, unseen atomic.Uint64 // likewise, the other counters
+}
+
+// A logBuffer collects what followers log, from any goroutine.
+type logBuffer struct {
+	sync.Mutex
+	text []byte
+}
+
+func (b *logBuffer) Write(p []byte) (int, error) {
+	b.Lock()
+	defer b.Unlock()
+	b.text = append(b.text, p...)
+	return len(p), nil
 }
 
 func newRig(tb testing.TB) *rig {
@@ -44,7 +58,7 @@ func newRig(tb testing.TB) *rig {
 	return r
 }
 
-func (r *rig) Logger() *slog.Logger                 { return slog.New(slog.DiscardHandler) }
+func (r *rig) Logger() *slog.Logger                 { return slog.New(slog.NewTextHandler(&r.logged, nil)) }
 func (r *rig) SetProblem(subject string, err error) { r.problems.Store(subject, err) }
 func (r *rig) SetGauge(string, float64)             {}
 func (r *rig) HostID() string                       { return cmp.Or(r.host, "here") }

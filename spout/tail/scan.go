@@ -44,6 +44,7 @@ type scan struct {
 	skipped   map[fileStamp]bool   // the remembered skipped files that are present
 	old       []match              // the files to remember as skipped, once they have had their chance to be successors
 	vanished  []string             // see noteVanished
+	loaded    []string             // likewise
 
 	byOriginal nameIndex           // see formsOf
 	index      *fileIndex          // nil until it is needed
@@ -151,7 +152,7 @@ func (c *scan) recognise(m match) bool {
 
 // refreshAt refreshes f, whose inode has been found at path.
 func (c *scan) refreshAt(f *file, path string) {
-	before, rotated := f.Path, !f.Unmatched.IsZero() && f.Unmatched.Before(c.start)
+	before, rotated := f.Path, c.wasMissing(f)
 	f.Path, f.missing, c.dirty = path, time.Time{}, c.dirty || before != path
 	c.refresh(f)
 	if f.Truncated {

@@ -150,7 +150,7 @@ func (c *scan) findCopy(f *file, files []match) (best *candidate) {
 			c.awaited[f] = c.awaited[f] || errors.Is(err, errMoved)
 			continue
 		}
-		if f.isLaterPeriod(in) {
+		if f.isLaterPeriod(in) || f.isOtherArchive(in) || c.isNextFile(f, in) {
 			in.close()
 			continue
 		}
@@ -218,21 +218,19 @@ func (c *scan) adoptReplacement(f *file) bool {
 	if !ok || c.owner(m) != nil {
 		return false
 	}
-	// If the path was seen to be missing or empty in between, the file is new, unless it has too much text in common
-	// with f for a coincidence.
-	interrupted := !f.Unmatched.IsZero() && f.Unmatched.Before(c.start) && m.selected() ||
-		f.Truncated && inodeOf(m.info).number == f.Inode
-	if interrupted && !f.Content.distinctive() {
-		return false
-	}
 	in, err := c.openCandidate(m)
 	if err != nil {
 		return false
 	}
 	defer in.close()
+	// If the path was seen to be missing or empty in between, the file is new, unless it has been restored with the
+	// time of f, or has too much text in common with f for a coincidence.
+	interrupted := c.wasMissing(f) && m.selected() || f.Truncated && inodeOf(m.info).number == f.Inode
+	restored := sameTime(f.Modified, in.info.ModTime()) && in.hasKeptTime()
 	switch {
+	case interrupted && !restored && !f.Content.distinctive():
 	case f.handle != nil && c.hasWriter(f): // both files can still grow, so each needs its own origin
-	case f.isLaterPeriod(in):
+	case f.isLaterPeriod(in), c.isNextFile(f, in):
 	case in.startsWith(f.Content):
 		c.adopt(f, in)
 		return true

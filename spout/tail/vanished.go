@@ -41,6 +41,11 @@ func (c *scan) noteVanished(f *file) {
 	if !f.mayVanish {
 		return
 	}
+	c.host.Add(vanishedFiles, 1)
+	if !f.Grew && f.finished() {
+		c.loaded = append(c.loaded, f.Name)
+		return
+	}
 	c.vanished = append(c.vanished, f.Name)
 	if f.Grew && c.seenUntil.Sub(f.Modified) < growingFor {
 		c.host.Add(lostUnseen, 1)
@@ -48,12 +53,15 @@ func (c *scan) noteVanished(f *file) {
 	}
 }
 
-// reportVanished logs one warning for all the files that the scan has found to have vanished.
+// reportVanished logs the files that the scan has found to have vanished. Those that were read whole and were never
+// seen to grow, as in a drop folder, get no warning.
 func (c *scan) reportVanished() {
+	if len(c.loaded) > 0 {
+		c.host.Logger().Info("files that had been read to their end are gone", "paths", printable.List(c.loaded, 10))
+	}
 	if len(c.vanished) == 0 {
 		return
 	}
-	c.host.Add(vanishedFiles, uint64(len(c.vanished)))
 	c.host.Logger().Warn("files were deleted or truncated while they were not being followed, and no rotated copy was found: "+
 		"if lines were added to them in that time, those lines are lost", "paths", printable.List(c.vanished, 10))
 }

@@ -1,6 +1,7 @@
 package tail
 
 import (
+	"strings"
 	"testing"
 	"time"
 )
@@ -9,6 +10,14 @@ func (r *rig) wantVanished(vanished, unseen uint64) {
 	r.Helper()
 	if v, u := r.vanished.Load(), r.unseen.Load(); v != vanished || u != unseen {
 		r.Errorf("%d files have vanished, with %d unseen losses, want %d and %d", v, u, vanished, unseen)
+	}
+}
+
+// wantLogged checks that exactly one line has been logged, and at which level.
+func (r *rig) wantLogged(level string) {
+	r.Helper()
+	if log := string(r.logged.text); strings.Count(log, "\n") != 1 || !strings.Contains(log, "level="+level) {
+		r.Errorf("the log is %q, want one line at the level %s", log, level)
 	}
 }
 
@@ -40,6 +49,7 @@ func TestALiveLogThatVanishesWhileStoppedIsReportedOnce(t *testing.T) {
 				r.runSettled()
 				r.runSettled()
 				r.wantVanished(1, 1)
+				r.wantLogged("WARN")
 			})
 		}
 	}
@@ -53,6 +63,7 @@ func TestALoadedFileThatIsDeletedIsNoLoss(t *testing.T) {
 	r.remove("orders.csv")
 	r.runSettled()
 	r.wantVanished(1, 0)
+	r.wantLogged("INFO")
 }
 
 func TestOnlyTheLivePeriodOfALogCanVanish(t *testing.T) {
@@ -88,12 +99,12 @@ func TestAFileThatIsAccountedForHasNotVanished(t *testing.T) {
 		"renamed":               func(r *rig) { r.rename("app.log", "app.log.1") },
 		"compressed":            func(r *rig) { r.compress("app.log", "app.log.1.gz") },
 		"copied and truncated":  func(r *rig) { r.put("app.log.1", r.text("app.log")); r.truncate("app.log") },
-		"edited":                func(r *rig) { saves["rsync"](r, "a\nB\nc\nd\n") },
+		"edited":                func(r *rig) { saves["rsync"](r, stamped("a\nB\nc\nd\n")) },
 		"deleted while running": func(r *rig) { r.poll(0); r.remove("app.log") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			r.put("app.log", "a\nb\nc\nd\n")
+			r.put("app.log", stamped("a\nb\nc\nd\n"))
 			r.runSettled()
 			change(r)
 			r.runSettled()
