@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 )
@@ -175,6 +176,26 @@ func recordsOf(t *testing.T, wire []byte) []kmsg.Record {
 	return records
 }
 
+func lacksKey(r kmsg.Record) bool { return r.Key == nil }
+
+func TestAnOldBrokerBeginsToCompactATopicWhoseSettingsAreUnknown(t *testing.T) {
+	cluster, cfg := fake(t, kfake.MaxVersions(kversion.V1_1_0()))
+	tellSettings(cluster, nil, nil)
+	var compacted atomic.Bool
+	refuse(cluster, func(batch []byte) *kerr.Error {
+		if compacted.Load() && slices.ContainsFunc(recordsOf(t, batch), lacksKey) {
+			return kerr.CorruptMessage
+		}
+		return nil
+	})
+	s := start(t, cfg).send(Record{})
+	s.awaitAcked(1)
+	compacted.Store(true)
+	s.send(numbered(0, 300)...).send(Record{}).send(numbered(300, 600)...).expect("calls it corrupt")
+	written := peerOf(t, cfg.Brokers).read("t")
+	checkNumbered(t, slices.DeleteFunc(written, func(r *kgo.Record) bool { return r.Key == nil }), 600)
+}
+
 func TestAnOldBrokerCallsARecordWithoutAKeyCorrupt(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
@@ -191,10 +212,14 @@ func TestAnOldBrokerCallsARecordWithoutAKeyCorrupt(t *testing.T) {
 			cfg.Properties = map[string]string{"acks": c.acks}
 			tellSettings(cluster, c.settings, nil)
 			refuse(cluster, func(batch []byte) *kerr.Error {
-				if slices.ContainsFunc(recordsOf(t, batch), func(r kmsg.Record) bool { return r.Key == nil }) {
-					return kerr.CorruptMessage
+				records := recordsOf(t, batch)
+				if !slices.ContainsFunc(records, lacksKey) {
+					return nil
 				}
-				return nil
+				if len(records) > 1 {
+					t.Error("the record without a key shares its batch, so later batches can overtake the others")
+				}
+				return kerr.CorruptMessage
 			})
 			s := start(t, cfg).send(numbered(0, 100)...)
 			s.awaitAcked(100)

@@ -49,7 +49,7 @@ func (t *topic) needsKey() bool { return t.compacted || time.Since(t.refusedKeyl
 // Whether a record is refused is left to the brokers.
 type rules struct {
 	maxBytes      int
-	mayNeedKey    bool  // a batch with a keyless record has been called corrupt
+	mayNeedKey    bool  // the settings are unknown, and no keyless record has been accepted since the start or the last refusal
 	before, after int64 // how many milliseconds a timestamp may be from the broker's clock
 }
 
@@ -98,7 +98,9 @@ func (w *writer) topic(name string) *topic {
 	if t, ok := w.topics.Load(name); ok {
 		return t.(*topic)
 	}
-	return &topic{name: name, rules: defaultRules, maxRecords: maxBatch}
+	t := &topic{name: name, rules: defaultRules, maxRecords: maxBatch}
+	t.rules.mayNeedKey = !w.unconfirmed // with acks=0 the brokers would never show that it needs none
+	return t
 }
 
 // loadTopic updates t from the brokers, which may create the topic.
