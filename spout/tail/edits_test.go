@@ -33,14 +33,6 @@ var saves = map[string]func(r *rig, text string){
 	},
 }
 
-// stamped gives each line a timestamp. Without one, a file that takes the name of another is read in full.
-func stamped(text string) (all string) {
-	for line := range strings.Lines(text) {
-		all += "12:00:00 " + line
-	}
-	return all
-}
-
 func TestOnlyNewAndChangedLinesOfASavedFileAreStored(t *testing.T) {
 	for text, want := range map[string][]string{
 		"a\nb\nc\nd\n":         nil,
@@ -54,18 +46,16 @@ func TestOnlyNewAndChangedLinesOfASavedFileAreStored(t *testing.T) {
 		"a\nb\nother\nlog\n":   {"a", "b", "other", "log"}, // a new run with the same banner
 	} {
 		for way, save := range saves {
+			want := want
+			if way == "rsync" && text == "a\nb\nc\nd\n" { // a new file with the same short text is a new period
+				want = []string{"a", "b", "c", "d"}
+			}
 			t.Run(way+"/"+text, func(t *testing.T) {
-				before, text, want := "a\nb\nc\nd\n", text, slices.Clone(want)
-				if way == "rsync" {
-					before, text = stamped(before), stamped(text)
-					for i := range want {
-						want[i] = stamped(want[i])
-					}
-				}
 				eachWay(t, func(r *rig, interrupt func()) {
-					r.put("app.log", before)
-					r.expect(0, strings.Split(strings.TrimSpace(before), "\n")...)
+					r.put("app.log", "a\nb\nc\nd\n")
+					r.expect(0, "a", "b", "c", "d")
 					interrupt()
+					r.awaitClockTick()
 					save(r, text)
 					r.expect(0, want...)
 					interrupt()
@@ -114,12 +104,12 @@ func TestAWriterContinuesInTheFileThatSedReplaced(t *testing.T) {
 func TestAnEditOfAFileThatWasStartedAtItsEnd(t *testing.T) {
 	r := newRig(t)
 	r.cfg.StartAtEnd = true
-	r.put("app.log", stamped("old 1\nold 2\nold 3\n"))
+	r.put("app.log", "old 1\nold 2\nold 3\n")
 	r.run()
-	r.append("app.log", stamped("a\nb\n"))
-	r.run(stamped("a"), stamped("b"))
-	saves["rsync"](r, stamped("old 3\na\nb\nc\n"))
-	r.run(stamped("c"))
+	r.append("app.log", "a\nb\n")
+	r.run("a", "b")
+	saves["rsync"](r, "old 3\na\nb\nc\n")
+	r.run("c")
 }
 
 func TestAPreallocatedFile(t *testing.T) {

@@ -251,7 +251,8 @@ func (h *history) endLine() {
 	}
 }
 
-// replace saves a log as rsync does. One with no timestamps is saved in place, or it would be read in full.
+// replace saves a log as rsync does. One with no timestamps is saved in place, because it would be read in full if a
+// second save happened to reuse its inode.
 func (h *history) replace(text string) {
 	if !timestamp.MatchString(h.padding) {
 		h.put("app.log", text)

@@ -88,25 +88,31 @@ func (f *file) isOtherArchive(in *candidate) bool {
 }
 
 // isNextFile reports whether a candidate is a new file that follows the live log f, as in a drop folder, whatever text
-// the two share. The other reading is that a tool such as rsync or sed -i has made it from f. That needs evidence, since
-// such a tool also creates an inode and writes the text again.
+// the two share. The other reading is that a tool such as rsync or sed -i has made it from f. Such a tool creates its
+// file while f still exists, so the candidate is new if f is known to have been deleted first. It is also new if it
+// repeats a short or repetitive text exactly, which no tool has a reason to write.
 func (c *scan) isNextFile(f *file, in *candidate) bool {
 	path, shared := realPath(in.match.name), in.head[:min(int64(len(in.head)), f.Content.Size)]
+	sameInode := inodeOf(in.info).number == f.Inode
 	switch {
 	case f.isClosed() || !in.info.ModTime().After(f.Modified) || hasTimestamps(shared):
 		return false
 	case path != f.Path: // unless a rotator has made it from f
 		return in.archive == nil && !f.isNamedAfter(path) && filepath.Base(path) != filepath.Base(f.Path)
-	case inodeOf(in.info).number == f.Inode && !f.isRecreated(in.openFile): // it was rewritten in place
+	case sameInode && !f.isRecreated(in.openFile): // it was rewritten in place
 		return false
 	case f.handle != nil && c.hasWriter(f) || c.isInRestoredFolder(f):
 		return false
-	default: // unless it is a longer copy, as in a mirror
-		return c.wasMissing(f) || !in.hasKeptTime() || in.content.Size <= f.Content.Size || isRepetitive(shared)
+	case f.Vacated || f.isInNewFolder():
+		return true
+	case !in.startsWith(f.Content):
+		return sameInode
+	default: // a mirror gets its first inode back with every second copy, so that is no evidence against a longer copy
+		return in.content.Size == f.Content.Size && (sameInode || isRepetitive(shared))
 	}
 }
 
-// wasMissing reports whether an earlier scan found no text under the name of f.
+// wasMissing reports whether an earlier scan did not find f under its name.
 func (c *scan) wasMissing(f *file) bool { return !f.Unmatched.IsZero() && f.Unmatched.Before(c.start) }
 
 // isInRestoredFolder reports whether the folder of the live log f is new, and has one of the rotated files of the old

@@ -3,6 +3,8 @@ package tail
 import (
 	"fmt"
 	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -110,7 +112,7 @@ func TestANewFileThatReusesANameIsReadInFull(t *testing.T) {
 			"longer":        probes,
 			"longer, timed": func(i int) string { return strings.Repeat("12:00:00\n", i/2) },
 		} {
-			for _, between := range []string{"nothing", "a stop", "a run", "a new folder", "a new date"} {
+			for _, between := range []string{"a scan", "a run", "a new folder", "a new date"} {
 				t.Run(fmt.Sprint(len(start), "/", name, "/", between), func(t *testing.T) {
 					r := newRig(t)
 					r.cfg.Paths = []string{r.path("in/*")}
@@ -119,12 +121,14 @@ func TestANewFileThatReusesANameIsReadInFull(t *testing.T) {
 						r.put(file, start+end(i))
 						r.needBirthTimes(file)
 						r.wantTexts(r.settle(), strings.Split(strings.TrimSpace(start+end(i)), "\n")...)
-						if between != "nothing" {
+						if between != "a scan" {
 							r.must(r.stop())
 						}
 						r.remove(file)
 						r.awaitClockTick()
 						switch between {
+						case "a scan":
+							r.settle()
 						case "a run":
 							r.runSettled()
 						case "a new folder":
@@ -140,27 +144,49 @@ func TestANewFileThatReusesANameIsReadInFull(t *testing.T) {
 	}
 }
 
-func TestALongerCopyThatKeepsItsTimeContinuesALogWithNoTimestamps(t *testing.T) {
-	lines, text := numbered("a", 50)
-	eachWay(t, func(r *rig, interrupt func()) {
-		written := time.Now().Add(-time.Hour)
-		deliver := func(text string) {
-			saves["rsync"](r, text)
-			written = written.Add(time.Minute)
-			r.setBack("app.log", written)
+func TestAReusedInodeShowsThatAFileIsNew(t *testing.T) {
+	for text, want := range map[string][]string{
+		"a\nb\nc\n":       {"a", "b", "c"},
+		"a\nb\nother\n":   {"a", "b", "other"},
+		"a\nb\nc\nmore\n": {"more"}, // as after two copies by rsync
+	} {
+		r := newRig(t)
+		r.put("export.log", "a\nb\nc\n")
+		r.needBirthTimes("export.log")
+		r.run("a", "b", "c")
+		old := r.inode("export.log").number
+		r.remove("export.log")
+		r.awaitClockTick()
+		r.put("export.log", text)
+
+		// The file system may not reuse the inode, so the saved positions are made to say that it has.
+		path := filepath.Join(r.state, "positions.json")
+		saved, err := os.ReadFile(path)
+		r.must(err)
+		member := regexp.MustCompile(fmt.Sprintf(`"inode": ?%d\b`, old))
+		if !member.Match(saved) {
+			t.Fatalf("the positions lack the inode %d: %s", old, saved)
 		}
-		deliver(text)
+		r.must(os.WriteFile(path, member.ReplaceAll(saved, fmt.Appendf(nil, `"inode":%d`, r.inode("export.log").number)), 0o600))
+		r.wantTexts(r.settle(), want...)
+	}
+}
+
+func TestALongerCopyContinuesALogWithNoTimestamps(t *testing.T) {
+	eachWay(t, func(r *rig, interrupt func()) {
+		saves["rsync"](r, "one\ntwo\n")
 		r.needBirthTimes("app.log")
-		r.wantTexts(r.settle(), lines...)
+		r.wantTexts(r.settle(), "one", "two")
 		interrupt()
-		deliver(text + "new\n")
-		r.wantTexts(r.settle(), "new")
+		r.awaitClockTick()
+		saves["rsync"](r, "one\ntwo\nthree\n")
+		r.wantTexts(r.settle(), "three")
 		interrupt()
 		r.remove("app.log")
 		r.settle()
 		r.awaitClockTick()
-		deliver(text + "new\nnext\n") // the name was seen to be missing
-		r.wantTexts(r.settle(), append(slices.Clip(lines), "new", "next")...)
+		saves["rsync"](r, "one\ntwo\nthree\nfour\n") // the name was seen to be missing
+		r.wantTexts(r.settle(), "one", "two", "three", "four")
 	})
 }
 
@@ -263,7 +289,7 @@ func TestALogThatIsAppendedToOneArchive(t *testing.T) {
 func TestAnEditOfAFileThatHadNoChecksums(t *testing.T) {
 	for _, size := range []int{20, 50_000} {
 		r := newRig(t)
-		lines, text := numbered("12:00:00", size)
+		lines, text := numbered("a", size)
 		r.put("app.log", text)
 		r.run(lines...)
 		r.must(os.RemoveAll(r.state + "/checksums"))

@@ -65,6 +65,8 @@ type position struct {
 	Lost bool `json:"lost,omitempty"`
 	// Unmatched is the time since which no pattern has matched the file.
 	Unmatched time.Time `json:"unmatched,omitzero"`
+	// Vacated says that a scan has since found no file at all at the path of this live log.
+	Vacated bool `json:"vacated,omitempty"`
 
 	// The next three are set only in a topology with state: see resume.go.
 

@@ -145,7 +145,7 @@ func (c *scan) recognise(m match) bool {
 		f.Pattern = m.pattern
 	}
 	c.dirty = c.dirty || f.Name != m.name || !f.Unmatched.IsZero()
-	f.Name, f.Device, f.Unmatched, f.ignored = m.name, inodeOf(m.info).device, time.Time{}, false
+	f.Name, f.Device, f.Unmatched, f.Vacated, f.ignored = m.name, inodeOf(m.info).device, time.Time{}, false, false
 	c.matched[f] = true
 	return true
 }
@@ -174,6 +174,11 @@ func (c *scan) refreshAt(f *file, path string) {
 func (c *scan) findUnmatched(f *file) {
 	if f.Unmatched.IsZero() {
 		f.Unmatched, c.dirty = c.start.UTC(), true
+	}
+	if !f.Vacated && !f.isClosed() {
+		_, err := os.Lstat(f.Path)
+		f.Vacated = isAbsent(err)
+		c.dirty = c.dirty || f.Vacated
 	}
 	if (f.Truncated || f.Lost) && f.missing.IsZero() { // the flag was set in an earlier run
 		f.missing = c.start

@@ -124,7 +124,7 @@ func (c *scan) adopt(f *file, in *candidate) {
 	f.clearLoss()
 	c.recordLoss(f, Range{max(in.content.Size, f.read()), f.Content.Size}, "it was written to after it had been copied")
 	if in.match.selected() {
-		f.Name, f.Unmatched, c.matched[f] = in.match.name, time.Time{}, true
+		f.Name, f.Unmatched, f.Vacated, c.matched[f] = in.match.name, time.Time{}, false, true
 	}
 	f.Truncated, f.reused, f.copied, f.err = false, false, false, nil
 	f.missing, f.deleted, f.relocated = time.Time{}, time.Time{}, c.start

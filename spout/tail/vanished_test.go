@@ -99,12 +99,12 @@ func TestAFileThatIsAccountedForHasNotVanished(t *testing.T) {
 		"renamed":               func(r *rig) { r.rename("app.log", "app.log.1") },
 		"compressed":            func(r *rig) { r.compress("app.log", "app.log.1.gz") },
 		"copied and truncated":  func(r *rig) { r.put("app.log.1", r.text("app.log")); r.truncate("app.log") },
-		"edited":                func(r *rig) { saves["rsync"](r, stamped("a\nB\nc\nd\n")) },
+		"edited":                func(r *rig) { saves["rsync"](r, "a\nB\nc\nd\n") },
 		"deleted while running": func(r *rig) { r.poll(0); r.remove("app.log") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			r.put("app.log", stamped("a\nb\nc\nd\n"))
+			r.put("app.log", "a\nb\nc\nd\n")
 			r.runSettled()
 			change(r)
 			r.runSettled()
