@@ -133,6 +133,22 @@ func (s *store) mayBelongWith(shares map[string]hostShare, stateID string) bool 
 		slices.ContainsFunc(slices.Collect(maps.Values(shares)), func(share hostShare) bool { return share.known })
 }
 
+// looksOutdated reports whether a position file with no lineage, which lacks a file of the checkpoint, is an outdated copy.
+// The other explanation is that it has forgotten the file. A run with state leaves a tombstone then, up to a limit. A run
+// without state leaves none, but shows in the files that it has added, and does no harm if no unknown file is there to read.
+func (r *follower) looksOutdated() bool {
+	s := r.store
+	addedWithoutState := func(p *position) bool { return p.Start == nil && !p.Gone }
+	if !s.Lineage.empty() || len(s.Tombstones) >= maxTombstones || slices.ContainsFunc(s.Files, addedWithoutState) {
+		return false
+	}
+	known := map[uint64]bool{}
+	for _, p := range s.Files {
+		known[p.Inode] = true
+	}
+	return slices.ContainsFunc(r.patterns.find().matches, func(m match) bool { return m.selected() && !known[inodeOf(m.info).number] })
+}
+
 // checkLineage returns an error if the position file does not belong with the checkpoint. Otherwise it returns the hosts
 // on which the checkpoint saw this position file.
 func (r *follower) checkLineage(shares map[string]hostShare, stateID string) (own []string, _ error) {
@@ -147,10 +163,13 @@ func (r *follower) checkLineage(shares map[string]hostShare, stateID string) (ow
 	var others []string
 	mayBelong := s.mayBelongWith(shares, stateID)
 	for _, host := range slices.Sorted(maps.Keys(shares)) {
-		switch share, v := shares[host], shares[host].revision; {
-		case v != nil && s.Lineage.includes(*v), v == nil && share.known:
+		share, v := shares[host], shares[host].revision
+		outdated := v == nil && share.unknown && (share.known || host == here) && r.looksOutdated()
+		mayFit := v == nil && !outdated
+		switch {
+		case v != nil && s.Lineage.includes(*v), mayFit && share.known:
 			own = append(own, host)
-		case v == nil && (mayBelong || !share.unknown):
+		case mayFit && (mayBelong || !share.unknown):
 		case host == here || share.known || v != nil && v.file == s.Lineage.ID:
 			fault := "lacks some of them, since it is an outdated copy or another topology's"
 			if r.firstRun {

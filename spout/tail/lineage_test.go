@@ -97,6 +97,36 @@ func TestOnlyThePositionsOfTheCheckpointAreAccepted(t *testing.T) {
 	}
 }
 
+func TestAnOutdatedCopyIsRefusedForACheckpointOfTheRelease(t *testing.T) {
+	for _, host := range []string{"here", "there"} {
+		j := &job{rig: newRig(t)}
+		released := func() []byte {
+			kept := j.f.store.positionsFile
+			j.f.store.StateID, j.f.store.Lineage = "", lineage{}
+			j.f.save()
+			j.f.store.positionsFile = kept
+			return j.positions()
+		}
+		j.append("a", "one\n")
+		j.restore(cut{})
+		j.wantTaken("one")
+		outdated := released()
+		j.append("b", "two\n")
+		j.wantTaken("one", "two")
+		from, fitting := j.commit(), released()
+		from.notes = nil
+		delete(from.positions, revisionPartition("here"))
+
+		j.moveTo(host, outdated)
+		if err := j.tryRestore(from); !strings.Contains(fmt.Sprint(err), "outdated") {
+			t.Fatalf("on %s, the restore ends with %v", host, err)
+		}
+		j.moveTo(host, fitting)
+		j.restore(from)
+		j.wantTaken("one", "two")
+	}
+}
+
 func TestABackupOfThePositionsFitsWhileTheFilesAreTheSame(t *testing.T) {
 	j := &job{rig: newRig(t)}
 	j.append("a", "one\n")
