@@ -113,8 +113,9 @@ type server struct {
 // Run runs a nimbus until ctx ends, and then returns nil. If etcd is unreachable, at the start or later, Run waits for
 // it. Errors and log lines name settings by their fields, such as Config.Listen.
 func Run(ctx context.Context, cfg Config) error {
-	durations := map[advice.Setting]time.Duration{advice.KeepBlobs: cfg.KeepBlobs, advice.FailoverAfter: cfg.FailoverAfter}
-	if err := daemon.CheckDurations(durations); err != nil {
+	if err := cmp.Or(
+		daemon.CheckDuration(advice.KeepBlobs, cfg.KeepBlobs), daemon.CheckDuration(advice.FailoverAfter, cfg.FailoverAfter),
+	); err != nil {
 		return err
 	}
 	d, err := daemon.Open(daemon.Config{

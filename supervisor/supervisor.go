@@ -228,8 +228,9 @@ func Run(ctx context.Context, cfg Config) error {
 	if err := objects.CheckShared(cfg.Checkpoints); cfg.Checkpoints != "" && err != nil {
 		return advice.Errorf("%s: %w", advice.Checkpoints, err)
 	}
-	durations := map[advice.Setting]time.Duration{advice.KeepBlobs: cfg.KeepBlobs, advice.KeepLogs: cfg.KeepLogs}
-	if err := daemon.CheckDurations(durations); err != nil {
+	if err := cmp.Or(
+		daemon.CheckDuration(advice.KeepBlobs, cfg.KeepBlobs), daemon.CheckDuration(advice.KeepLogs, cfg.KeepLogs),
+	); err != nil {
 		return err
 	}
 	if _, has := cfg.Labels[""]; has {

@@ -82,15 +82,13 @@ func Open(cfg Config) (_ *Daemon, err error) {
 	return d, err
 }
 
-// CheckDurations refuses a setting that is negative, or so short that it must be a number without its unit.
-func CheckDurations(settings map[advice.Setting]time.Duration) error {
-	for setting, d := range settings {
-		switch {
-		case d < 0:
-			return advice.Errorf("%s cannot be negative", setting)
-		case d > 0 && d < time.Millisecond:
-			return advice.Errorf("%s is only %v: check its unit", setting, d)
-		}
+// CheckDuration refuses a setting that is negative, or so short that it must be a number without its unit.
+func CheckDuration(setting advice.Setting, d time.Duration) error {
+	switch {
+	case d < 0:
+		return advice.Errorf("%s cannot be negative", setting)
+	case d > 0 && d < time.Millisecond:
+		return advice.Errorf("%s is only %v: check its unit", setting, d)
 	}
 	return nil
 }
