@@ -8,7 +8,6 @@ package audit
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -96,7 +95,7 @@ func (f *SurplusFinder) Find(ctx context.Context) (map[uint64]Surplus, error) {
 		stray := f.strays[origin]
 		for _, known := range slices.Sorted(maps.Keys(stray.matches)) {
 			if stray.matches[known] == (match{stray.compared, true}) {
-				found[known] = Surplus{found[known].Rows + stray.rows, append(found[known].Prefixes, fmt.Sprintf("%016x-", origin))}
+				found[known] = Surplus{found[known].Rows + stray.rows, append(found[known].Prefixes, layout.FileIDPrefix(origin))}
 				break
 			}
 		}

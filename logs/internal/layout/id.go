@@ -22,6 +22,9 @@ func FileID(origin uint64, offset int64) string {
 	return string(appendPlace(buf[:0], origin, offset))
 }
 
+// FileIDPrefix returns the text that all the ids of a file begin with.
+func FileIDPrefix(origin uint64) string { return string(append(appendHex(nil, origin, 8), '-')) }
+
 // KafkaID returns the id of a Kafka record. A nil key or value differs from an
 // empty one, and a zero time means none.
 //
