@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -175,8 +176,9 @@ func (c *scan) findUnmatched(f *file) {
 	if f.Unmatched.IsZero() {
 		f.Unmatched, c.dirty = c.start.UTC(), true
 	}
+	lstat := sync.OnceValues(func() (os.FileInfo, error) { return os.Lstat(f.Path) })
 	if !f.Vacated && !f.isClosed() {
-		_, err := os.Lstat(f.Path)
+		_, err := lstat()
 		f.Vacated = isAbsent(err)
 		c.dirty = c.dirty || f.Vacated
 	}
@@ -186,7 +188,7 @@ func (c *scan) findUnmatched(f *file) {
 	if f.Truncated || f.ignored || f.Lost || !f.deleted.IsZero() {
 		return
 	}
-	if info, err := os.Lstat(f.Path); err == nil && inodeOf(info).number == f.Inode {
+	if info, err := lstat(); err == nil && inodeOf(info).number == f.Inode {
 		if !f.looksLike(info) || !f.readable() {
 			c.refreshAt(f, f.Path)
 		}
