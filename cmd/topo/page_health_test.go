@@ -42,9 +42,15 @@ func newOnlooker(t *testing.T, c *chromium, nimbus, web, name string) onlooker {
 	return o
 }
 
+// submitting lets one onlooker submit at a time. A dozen uploads at once can starve etcd, which shares their process and
+// their disk, for longer than nimbus waits for it.
+var submitting sync.Mutex
+
 // start submits the topology with the program's arguments.
 func (o onlooker) start(workers int, arguments ...string) {
 	o.t.Helper()
+	submitting.Lock()
+	defer submitting.Unlock()
 	o.ok(slices.Concat([]string{
 		"submit", must(buildFaulty()), "--name", o.name, "--workers", fmt.Sprint(workers), "--env", "ORDERS=" + o.orders, "--",
 	}, arguments)...)
